@@ -1,0 +1,101 @@
+package slots
+
+import (
+	"fmt"
+	"math/bits"
+)
+
+// Shard numbers a shard. Numbers start at 1 and are never reused.
+type Shard uint16
+
+// Range is the slots from First to Last, both included.
+type Range struct {
+	First Slot `json:"first"`
+	Last  Slot `json:"last"`
+}
+
+// Len returns the number of slots in the range.
+func (r Range) Len() int { return int(r.Last) - int(r.First) + 1 }
+
+func (r Range) String() string { return fmt.Sprintf("%d-%d", r.First, r.Last) }
+
+// Split cuts all slots into n ranges whose sizes differ by one at most.
+func Split(n int) []Range {
+	ranges := make([]Range, n)
+	for i := range ranges {
+		ranges[i] = Range{Slot(i * Count / n), Slot((i+1)*Count/n - 1)}
+	}
+	return ranges
+}
+
+// Set is a set of slots. The zero value is empty.
+type Set [Count / 64]uint64
+
+// SetOf returns the set that holds the given ranges.
+func SetOf(ranges ...Range) *Set {
+	set := new(Set)
+	for _, r := range ranges {
+		for slot := r.First; slot <= r.Last; slot++ {
+			set[slot/64] |= 1 << (slot % 64)
+		}
+	}
+	return set
+}
+
+// Has reports whether slot is in the set.
+func (s *Set) Has(slot Slot) bool { return s[slot/64]>>(slot%64)&1 != 0 }
+
+// Len returns the number of slots in the set.
+func (s *Set) Len() (n int) {
+	for _, word := range s {
+		n += bits.OnesCount64(word)
+	}
+	return n
+}
+
+// Map says which shard owns each slot. It never changes once made: a change of
+// ownership makes a new Map with a higher epoch.
+type Map struct {
+	epoch  uint64
+	owners [Count]Shard
+	shards []Shard
+}
+
+// NewMap builds a Map, and fails unless every slot has exactly one owner.
+func NewMap(epoch uint64, owned map[Shard][]Range) (*Map, error) {
+	m := &Map{epoch: epoch}
+	for shard, ranges := range owned {
+		for _, r := range ranges {
+			if r.First > r.Last || r.Last >= Count {
+				return nil, fmt.Errorf("shard %d has the invalid slot range %v", shard, r)
+			}
+			for slot := r.First; slot <= r.Last; slot++ {
+				if m.owners[slot] != 0 {
+					return nil, fmt.Errorf("slot %d has two owners", slot)
+				}
+				m.owners[slot] = shard
+			}
+		}
+	}
+	listed := make(map[Shard]bool, len(owned))
+	for slot, shard := range m.owners {
+		if shard == 0 {
+			return nil, fmt.Errorf("slot %d has no owner", slot)
+		}
+		if !listed[shard] {
+			listed[shard] = true
+			m.shards = append(m.shards, shard)
+		}
+	}
+	return m, nil
+}
+
+// Epoch rises with every change of ownership.
+func (m *Map) Epoch() uint64 { return m.epoch }
+
+// Owner returns the shard that owns slot.
+func (m *Map) Owner(slot Slot) Shard { return m.owners[slot] }
+
+// Shards lists the shards that own slots, in order of their first slot. The
+// caller must not change the slice.
+func (m *Map) Shards() []Shard { return m.shards }
