@@ -1,0 +1,24 @@
+package peer
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+)
+
+// NodeID identifies a node for the life of its data directory. Zero is no node.
+type NodeID uint64
+
+// NewNodeID returns a random, non-zero id.
+func NewNodeID() NodeID {
+	for {
+		var b [8]byte
+		_, _ = rand.Read(b[:]) // documented never to fail
+		if id := NodeID(binary.BigEndian.Uint64(b[:])); id != 0 {
+			return id
+		}
+	}
+}
+
+// String returns the id as 16 hex digits.
+func (id NodeID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
