@@ -1,0 +1,37 @@
+package command
+
+import "github.com/flotilla-cache/flotilla/fsm/keyspace"
+
+// rowGroup is a list of rows and the group of those that name none.
+type rowGroup struct {
+	group Group
+	rows  []Spec
+}
+
+func rowGroups() []rowGroup {
+	return []rowGroup{
+		// Strings and keys.
+		{GroupString, stringRows()},
+
+		// Hashes and sets.
+
+		// Lists, sorted sets, places and sorting.
+
+		// Streams, HyperLogLog and serialized values.
+
+		// Commands that the proxy serves.
+	}
+}
+
+// Codecs returns what the keyspace must know about each type of value.
+func Codecs() *keyspace.Codecs {
+	return &keyspace.Codecs{
+		// Strings.
+
+		// Hashes and sets.
+
+		// Lists and sorted sets.
+
+		// Streams.
+	}
+}
