@@ -1,7 +1,6 @@
 package resp
 
 import (
-	"bytes"
 	"math"
 	"strconv"
 )
@@ -29,28 +28,46 @@ func ParseInt(text []byte) (int64, bool) {
 	return int64(n), n < 1<<63
 }
 
-// AppendDouble formats f as Redis does: the shortest digits that read back as
-// f, with an exponent only where plain notation would need many zeros.
+// AppendDouble formats f as Redis 7 does: digits that read back as f, nearly
+// always the fewest, with an exponent where plain notation would be long. It
+// appends at most 25 bytes.
 func AppendDouble(dst []byte, f float64) []byte {
-	switch {
-	case math.IsNaN(f):
+	if math.IsNaN(f) {
 		return append(dst, "nan"...)
+	}
+	if math.Signbit(f) {
+		dst, f = append(dst, '-'), -f
+	}
+	switch {
 	case math.IsInf(f, 1):
 		return append(dst, "inf"...)
-	case math.IsInf(f, -1):
-		return append(dst, "-inf"...)
-	case f != 0 && f == math.Trunc(f) && math.Abs(f) <= 1<<62:
+	case f <= 1<<62 && f == math.Trunc(f):
 		return strconv.AppendInt(dst, int64(f), 10)
 	}
-	var scratch [32]byte
-	mantissa, exponentText, _ := bytes.Cut(strconv.AppendFloat(scratch[:0], f, 'e', -1, 64), []byte{'e'})
-	exponent, _ := strconv.Atoi(string(exponentText))
-	_, fraction, _ := bytes.Cut(mantissa, []byte{'.'})
-	digits, magnitude := 1+len(fraction), max(exponent, -exponent)
-	lastPlace := exponent - len(fraction)
-	if (lastPlace >= 0 && magnitude < digits+7) || (lastPlace < 0 && (lastPlace > -7 || magnitude < 4)) {
-		return strconv.AppendFloat(dst, f, 'f', -1, 64)
+	var scratch [20]byte
+	significand, lastPlace := grisu2(f)
+	digits := strconv.AppendUint(scratch[:0], significand, 10)
+	point := len(digits) + lastPlace
+	exponent := point - 1
+	switch {
+	case lastPlace >= 8 || (lastPlace <= -7 && max(exponent, -exponent) >= 4):
+		return appendScientific(dst, digits, exponent)
+	case lastPlace >= 0:
+		return append(append(dst, digits...), "0000000"[:lastPlace]...)
+	case point > 0:
+		return append(append(append(dst, digits[:point]...), '.'), digits[point:]...)
+	default:
+		return append(append(dst, "0.00000"[:2-point]...), digits...)
 	}
-	dst = append(append(dst, mantissa...), 'e', exponentText[0])
-	return strconv.AppendInt(dst, int64(magnitude), 10)
+}
+
+func appendScientific(dst, digits []byte, exponent int) []byte {
+	dst = append(dst, digits[0])
+	if len(digits) > 1 {
+		dst = append(append(dst, '.'), digits[1:]...)
+	}
+	if dst = append(dst, 'e'); exponent >= 0 {
+		dst = append(dst, '+')
+	}
+	return strconv.AppendInt(dst, int64(exponent), 10)
 }
