@@ -1,0 +1,158 @@
+// Package group runs Raft groups: hashicorp/raft with a transport, stores and
+// timers of our own that close the ways in which it can lose data or hang.
+//
+// An entry is applied only once a majority of voters has synced it. A leader
+// serves during a Reign, and may read without the log while it has the lease. A
+// replica whose disk fails or is damaged falls silent and says so through Failed.
+package group
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/flotilla-cache/flotilla/cluster/disk"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/cluster/raftlog"
+)
+
+// Defaults and limits.
+const (
+	DefaultElectionTimeout = 300 * time.Millisecond
+	MinElectionTimeout     = 10 * time.Millisecond
+	DefaultSnapshotBytes   = 64 << 20
+	MaxProposalBytes       = raftlog.MaxEntryBytes
+)
+
+// Errors that callers act on.
+var (
+	ErrClosed      = errors.New("the replica is closed")
+	ErrNotLeader   = errors.New("this replica is not the leader")
+	ErrNoSuccessor = errors.New("no voter is reachable and caught up")
+)
+
+// ReplicaID names one life of one replica. A replica that loses its files must
+// return under a new Placement: under the old one it could undo acknowledged writes.
+type ReplicaID struct {
+	Node      peer.NodeID
+	Placement uint64
+}
+
+func (id ReplicaID) String() string { return fmt.Sprintf("%016x.%d", uint64(id.Node), id.Placement) }
+
+// The id is the Raft address too: followers know their leader by address when
+// they refuse votes, and a node's real address may change.
+func (id ReplicaID) server() raft.ServerID       { return raft.ServerID(id.String()) }
+func (id ReplicaID) address() raft.ServerAddress { return raft.ServerAddress(id.String()) }
+
+// replicaOf parses a Raft id, which only this package mints.
+func replicaOf(server raft.ServerID) ReplicaID {
+	nodeText, placementText, _ := strings.Cut(string(server), ".")
+	node, _ := strconv.ParseUint(nodeText, 16, 64)
+	placement, _ := strconv.ParseUint(placementText, 10, 64)
+	return ReplicaID{peer.NodeID(node), placement}
+}
+
+// StateMachine is what a group replicates. Its methods are called one at a
+// time, and may be called before Open returns.
+type StateMachine interface {
+	// Apply runs a committed proposal. The data never changes and may be kept.
+	// After a restart, all since the last snapshot is applied again.
+	Apply(term uint64, data []byte)
+	// Snapshot captures the state. It holds Apply up, so it must be quick.
+	Snapshot() (Snapshot, error)
+	// Restore replaces the state with what a Snapshot wrote.
+	Restore(r io.Reader) error
+}
+
+// Snapshot is a captured state. WriteTo overlaps Apply and Restore, and is called
+// at most once. Release is always called, last.
+type Snapshot interface {
+	io.WriterTo
+	Release()
+}
+
+// LogKind says where a replica keeps its log.
+type LogKind int
+
+const (
+	// SegmentLog is the fast one, for shards.
+	SegmentLog LogKind = iota
+	// BoltLog shares the file of term and vote, for a group that seldom writes.
+	BoltLog
+)
+
+// Config describes one replica.
+type Config struct {
+	Group uint64
+	Self  ReplicaID
+	// Dir belongs to this replica alone, and is created if need be.
+	Dir string
+	// Voters founds the group if Dir holds no state; every founder must give the
+	// same set. It is empty for a replica that waits for AddNonvoter.
+	Voters       []ReplicaID
+	StateMachine StateMachine
+	Log          LogKind
+	// ElectionTimeout must be the same on all replicas, for the lease rests on it.
+	ElectionTimeout time.Duration
+	// SnapshotBytes is the least growth of the log between two snapshots.
+	SnapshotBytes int64
+	Logger        *slog.Logger
+
+	openDir func(path string) (disk.Dir, error)
+}
+
+func (c Config) withDefaults() Config {
+	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
+	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, DefaultSnapshotBytes)
+	c.Logger = cmp.Or(c.Logger, slog.Default()).With("group", c.Group)
+	if c.openDir == nil {
+		c.openDir = disk.OpenDir
+	}
+	return c
+}
+
+// Role is a replica's part in its group.
+type Role string
+
+// The roles.
+const (
+	Follower  Role = "follower"
+	Candidate Role = "candidate"
+	Leader    Role = "leader"
+	Stopped   Role = "shutdown"
+)
+
+// Status is one replica's view of its group.
+type Status struct {
+	Role   Role
+	Term   uint64
+	Leader ReplicaID // zero if none is known
+
+	LastIndex, CommitIndex, AppliedIndex, SnapshotIndex uint64
+	LogBytes, SnapshotBytes                             int64
+
+	// Voters and Nonvoters are the latest configuration, committed or not.
+	Voters, Nonvoters []ReplicaID
+	// Followers describes the other replicas, on the leader only.
+	Followers []FollowerStatus
+}
+
+// FollowerStatus is what a leader knows of another replica.
+type FollowerStatus struct {
+	ID        ReplicaID
+	Voter     bool
+	Reachable bool
+	CaughtUp  bool   // reachable, and keeping up both in its log and in applying it
+	Lag       uint64 // in entries
+}
+
+// moment is a reading of the monotonic clock, as the time since a group opened.
+type moment = time.Duration

@@ -1,0 +1,66 @@
+package group
+
+import (
+	"errors"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// snapshotMultiple times the last snapshot's size is logged before the next,
+	// so snapshots add at most half to the bytes written.
+	snapshotMultiple = 2
+	// trailShare of Config.SnapshotBytes stays behind a snapshot, for any replica that lags.
+	trailShare = 4
+	// holdMultiple times the snapshot threshold is the most log held for a replica that catches up.
+	holdMultiple = 8
+
+	compactionInterval = 100 * time.Millisecond
+	snapshotRetryDelay = 2 * time.Second
+)
+
+// keepLogShort takes snapshots and compacts the log, by bytes, until the replica stops.
+func (g *Group) keepLogShort() {
+	for g.pause(min(compactionInterval, g.timeout/3)) {
+		if last := g.snapshots.newest(); g.store.log.BytesAfter(last.Index) > g.snapshotThreshold() && g.machine.applied.Load() > last.Index {
+			g.takeSnapshot()
+		}
+		_ = g.fail(g.store.log.Compact(g.dispensable(), g.config.SnapshotBytes/trailShare))
+	}
+}
+
+func (g *Group) snapshotThreshold() int64 {
+	return max(g.config.SnapshotBytes, snapshotMultiple*g.snapshots.newest().Size)
+}
+
+// takeSnapshot survives a failure, such as a disk with no room for it: the log still has everything.
+func (g *Group) takeSnapshot() {
+	err := g.raft.Snapshot().Error()
+	routine := errors.Is(err, raft.ErrNothingNewToSnapshot) || errors.Is(err, raft.ErrLeadershipTransferInProgress)
+	if err != nil && !routine && g.ctx.Err() == nil {
+		g.logger.Warn("snapshot failed, so the log keeps growing", "error", err)
+		g.pause(snapshotRetryDelay)
+	}
+}
+
+// dispensable returns the last entry that the log can do without. A leader holds
+// on to what a live replica still needs, or under load that one would finish
+// each snapshot only to need the next.
+func (g *Group) dispensable() uint64 {
+	through := g.snapshots.newest().Index
+	r := g.reign.Load()
+	if r == nil {
+		return through
+	}
+	limit := holdMultiple * g.snapshotThreshold()
+	for _, server := range g.servers() {
+		var f follower
+		r.note(server.ID, func(current *follower) { f = *current })
+		live := f.installing || f.answered > 0 && g.now()-f.answered < g.stallLimit()
+		if live && f.match < through && g.store.log.BytesAfter(f.match) < limit {
+			through = f.match
+		}
+	}
+	return through
+}

@@ -1,0 +1,180 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/flotilla-cache/flotilla/cluster/raftlog"
+)
+
+// entryLog is what the kinds of log have in common; raftlog.Log has the contracts.
+type entryLog interface {
+	raft.LogStore
+	Sync() error
+	BytesAfter(index uint64) int64
+	Compact(through uint64, trailBytes int64) error
+	Close() error
+}
+
+// store is the log as Raft sees it.
+//
+// Raft takes an entry for durable when StoreLogs returns, but here it is only
+// buffered, so that the leader's sync overlaps the followers'. No unsynced entry
+// counts toward a commit all the same:
+//
+//   - A follower syncs before it answers an append that carried entries.
+//   - A leader counts itself at once, but a quorum of two or more needs a follower
+//     too, and the transport syncs before it hands Raft that follower's answer.
+//   - A sole voter syncs in StoreLogs. So does a configuration entry, which may
+//     make the leader the sole voter of all before it.
+//   - A follower may apply a committed entry that it has not synced, so the log
+//     is synced before a snapshot is kept.
+//
+// Raft panics on some storage errors. The store stops the replica instead, and
+// tells Raft that all went well: by then nothing that Raft does has any effect.
+type store struct {
+	group *Group
+	log   entryLog
+	votes *voteStore
+
+	// wipedThrough is the last index that Raft still believes in after a snapshot
+	// has replaced a log that was longer than it.
+	wipedThrough atomic.Uint64
+
+	mu     sync.Mutex
+	writes []moment // when those in progress began, oldest first
+}
+
+func openStore(g *Group) (*store, error) {
+	votes, err := openVotes(g)
+	if err != nil {
+		return nil, err
+	}
+	s := &store{group: g, votes: votes}
+	if s.log, err = s.openLog(); err != nil {
+		return nil, errors.Join(err, votes.db.Close())
+	}
+	if err := s.matchSnapshot(); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s *store) openLog() (entryLog, error) {
+	config := s.group.config
+	if config.Log == BoltLog {
+		return openBoltLog(s.votes.db)
+	}
+	dir, err := config.openDir(filepath.Join(config.Dir, "log"))
+	if err != nil {
+		return nil, err
+	}
+	return raftlog.Open(dir, raftlog.Options{SegmentBytes: min(max(config.SnapshotBytes/8, 4<<10), 8<<20)})
+}
+
+// matchSnapshot finishes an install that a crash cut short, and refuses a gap.
+func (s *store) matchSnapshot() error {
+	snapshot := s.group.snapshots.newest()
+	first, firstErr := s.log.FirstIndex()
+	last, lastErr := s.log.LastIndex()
+	switch err := errors.Join(firstErr, lastErr); {
+	case err != nil || last == 0 || first == snapshot.Index+1:
+		return err
+	case first > snapshot.Index:
+		return fmt.Errorf("%s is damaged: entries %d to %d are in neither log nor snapshot", s.group.config.Dir, snapshot.Index+1, first-1)
+	case s.holds(snapshot.Index, snapshot.Term):
+		return nil
+	}
+	return s.DeleteRange(first, last)
+}
+
+func (s *store) holds(index, term uint64) bool {
+	var entry raft.Log
+	return s.read(index, &entry) == nil && entry.Term == term
+}
+
+func (s *store) read(index uint64, entry *raft.Log) error {
+	err := s.log.GetLog(index, entry)
+	if errors.Is(err, raft.ErrLogNotFound) {
+		return err
+	}
+	return s.group.fail(err)
+}
+
+func (s *store) close() error { return errors.Join(s.log.Close(), s.votes.db.Close()) }
+
+func (s *store) IsMonotonic() bool           { return true }
+func (s *store) FirstIndex() (uint64, error) { return s.log.FirstIndex() }
+func (s *store) LastIndex() (uint64, error)  { return s.log.LastIndex() }
+
+func (s *store) GetLog(index uint64, entry *raft.Log) error {
+	err := s.read(index, entry)
+	if err == nil {
+		return nil
+	}
+	// A wiped entry reads as one of term 0, so the leader's conflicts with it and
+	// replaces it. Were it missing, Raft would reject every append.
+	wiped := index <= s.wipedThrough.Load() && index > s.group.snapshots.newest().Index
+	if wiped || s.group.ctx.Err() != nil {
+		*entry = raft.Log{Index: index, Type: raft.LogNoop}
+		return nil
+	}
+	return err
+}
+
+func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+
+func (s *store) StoreLogs(entries []*raft.Log) error {
+	g := s.group
+	err := s.watched(func() error { return s.log.StoreLogs(entries) })
+	if err != nil {
+		return err
+	}
+	s.wipedThrough.Store(0)
+	configures := slices.ContainsFunc(entries, func(entry *raft.Log) bool { return entry.Type == raft.LogConfiguration })
+	if configures || !g.started.Load() || g.raft.State() != raft.Follower && len(g.voters()) == 1 {
+		return s.sync()
+	}
+	return nil
+}
+
+// DeleteRange only ever gets a suffix, since Raft's own compaction is off.
+func (s *store) DeleteRange(from, through uint64) error {
+	if from <= s.group.snapshots.newest().Index && s.group.started.Load() {
+		s.wipedThrough.Store(through)
+	}
+	return s.watched(func() error { return s.log.DeleteRange(from, through) })
+}
+
+func (s *store) sync() error { return s.watched(s.log.Sync) }
+
+// watched runs a write under the eye of hung, and stops the replica if it fails.
+func (s *store) watched(write func() error) error {
+	g := s.group
+	if g.ctx.Err() != nil {
+		return context.Cause(g.ctx)
+	}
+	s.mu.Lock()
+	began := g.now()
+	s.writes = append(s.writes, began)
+	s.mu.Unlock()
+	err := write()
+	s.mu.Lock()
+	at := slices.Index(s.writes, began)
+	s.writes = slices.Delete(s.writes, at, at+1)
+	s.mu.Unlock()
+	return g.fail(err)
+}
+
+func (s *store) hung() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.writes) > 0 && s.group.now()-s.writes[0] > s.group.stallLimit()
+}
