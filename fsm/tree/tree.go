@@ -52,15 +52,25 @@ type node struct {
 	generation uint64
 }
 
-// Flat returns a tree that keeps its count elements in the one chunk given,
-// which it changes in place and never splits. It lets a small collection stay
-// packed and still be handled by the code for large ones.
-func Flat(chunk pack.Seq, count int) Tree {
-	return Tree{root: node{chunk: chunk, count: count, size: cap(chunk)}, flat: true}
+// MaxFlatLen is the most elements that a flat tree can pack.
+const MaxFlatLen = 128
+
+// Flat returns a tree over bytes that Packed gave, or an empty one over none.
+// It keeps its elements in those bytes, changes them in place and never splits
+// them, so a small collection can stay packed and still use the code for large ones.
+func Flat(packed []byte) Tree {
+	root := node{chunk: packed, size: cap(packed)}
+	if last := len(packed) - 1; last >= 0 {
+		root.chunk, root.count = packed[:last], int(packed[last])
+	}
+	return Tree{root: root, flat: true}
 }
 
-// Chunk returns the elements of a tree made by Flat.
-func (t *Tree) Chunk() pack.Seq { return t.root.chunk }
+// Packed returns the bytes of a flat tree: a pack.Seq, then its count in a byte.
+func (t *Tree) Packed() []byte { return append(t.root.chunk, byte(t.root.count)) }
+
+// FlatBytes returns the bytes that the elements of a flat tree take.
+func (t *Tree) FlatBytes() int { return len(t.root.chunk) }
 
 // Len returns the number of elements.
 func (t *Tree) Len() int { return t.root.count }
@@ -169,7 +179,7 @@ func (n *node) descend(from, to int, yield func([]byte) bool) bool {
 }
 
 func (n *node) descendLeaf(from, to int, yield func([]byte) bool) bool {
-	offsets := make([]int, 0, 2*maxLeafCount)
+	offsets := make([]int, 0, MaxFlatLen)
 	for offset := n.offset(from); from < to; from++ {
 		offsets = append(offsets, offset)
 		_, offset = n.chunk.Next(offset)

@@ -166,12 +166,13 @@ func TestRangeDeletionCopiesOnlyItsEdges(t *testing.T) {
 
 func TestFlatTreeStaysInItsChunk(t *testing.T) {
 	buffer := make([]byte, 0, 1024)
-	tree := Flat(buffer, 0)
-	for i := range 200 {
+	tree := Flat(buffer)
+	for i := range MaxFlatLen {
 		tree.Insert(0, []byte{byte(i)})
 	}
-	tree.Delete(0, 199)
-	if got := tree.Chunk(); !bytes.Equal(got, []byte{1, 0}) || &got[0] != &buffer[:1][0] {
+	tree = Flat(tree.Packed())
+	tree.Delete(0, MaxFlatLen-1)
+	if got := tree.Packed(); !bytes.Equal(got, []byte{1, 0, 1}) || &got[0] != &buffer[:1][0] {
 		t.Errorf("chunk %v", got)
 	}
 }
