@@ -14,6 +14,9 @@ func rowGroups() []rowGroup {
 		{GroupString, stringRows()},
 
 		// Hashes and sets.
+		{GroupHash, hashRows()},
+		{GroupHash, hashExpiryRows()},
+		{GroupSet, setRows()},
 
 		// Lists, sorted sets, places and sorting.
 
@@ -29,6 +32,8 @@ func Codecs() *keyspace.Codecs {
 		// Strings.
 
 		// Hashes and sets.
+		keyspace.Hash: hashCodec(),
+		keyspace.Set:  setCodec(),
 
 		// Lists and sorted sets.
 
