@@ -1,7 +1,218 @@
 package keyspace
 
-// Store is a shard's keys.
+import (
+	"runtime"
+	"sync"
+
+	"github.com/flotilla-cache/flotilla/slots"
+)
+
+// Store is a shard's keys, packed outside the Go heap. Its owner guards it with
+// one RWMutex; each method says which side it needs.
 type Store struct {
-	Space
+	cfg   Config
+	owned slots.Set
+	// dbs are nil until first written.
+	dbs [allDatabases]*database
+	// flushed databases wait here for Maintain to free them.
+	flushed     []*database
+	snapshot    *Snapshot
+	sweepDB     int
 	expiredKeys uint64
+	// cloning keeps apart the clones made under the read lock.
+	cloning sync.Mutex
 }
+
+// NewStore returns an empty store that owns a copy of the given slots. It must
+// be closed, as the garbage collector does not see its memory.
+func NewStore(cfg Config, owned *slots.Set) *Store { return &Store{cfg: cfg, owned: *owned} }
+
+// Close frees all memory, which leaves the store empty, and fails a running
+// snapshot. It needs the write lock.
+func (s *Store) Close() {
+	if s.snapshot != nil {
+		s.snapshot.abandon()
+	}
+	for db := range s.dbs {
+		s.flush(db)
+	}
+	for _, d := range s.flushed {
+		for more := true; more; {
+			more = d.dismantle()
+		}
+	}
+	s.flushed = nil
+}
+
+// Owned returns the slots that SCAN runs through, which must not be changed.
+func (s *Store) Owned() *slots.Set { return &s.owned }
+
+// SetOwned replaces the owned slots. It moves no key, and needs the write lock.
+func (s *Store) SetOwned(owned *slots.Set) { s.owned = *owned }
+
+// Stats are a store's counters.
+type Stats struct {
+	// Keys and Expires count each database's keys, and those with a deadline.
+	Keys, Expires [allDatabases]int
+	// UsedBytes is the memory in records, index and Objects. HeldBytes adds the
+	// free room that has not gone back to the system.
+	UsedBytes, HeldBytes int
+	// ExpiredKeys counts since the store was made or loaded.
+	ExpiredKeys uint64
+}
+
+// Stats returns the counters, in constant time. It needs the read lock.
+func (s *Store) Stats() Stats {
+	stats := Stats{ExpiredKeys: s.expiredKeys}
+	for db, d := range &s.dbs {
+		if d != nil {
+			stats.Keys[db], stats.Expires[db] = d.keys, d.expires
+			stats.UsedBytes += d.records.Used() + d.buckets.Used() + d.heapBytes()
+			stats.HeldBytes += d.records.Held() + d.buckets.Held() + d.heapBytes()
+		}
+	}
+	for _, d := range s.flushed {
+		stats.HeldBytes += d.records.Held() + d.buckets.Held()
+	}
+	return stats
+}
+
+// KeyRef names a key whose slot is known.
+type KeyRef struct {
+	DB   int
+	Slot slots.Slot
+	Key  []byte
+}
+
+// PrefetchWidth is how many keys Prefetch fetches side by side.
+const PrefetchWidth = 32
+
+// Prefetch draws keys into the processor's cache. A lookup is a chain of four
+// cache misses; taking each step for many keys at once overlaps them. It pays
+// to prefetch up to a few hundred keys just before their commands run. It needs
+// the read lock.
+func (s *Store) Prefetch(keys []KeyRef) {
+	for len(keys) > 1 {
+		n := min(len(keys), PrefetchWidth)
+		s.prefetch(keys[:n])
+		keys = keys[n:]
+	}
+}
+
+func (s *Store) prefetch(keys []KeyRef) {
+	var room [PrefetchWidth]struct {
+		d    *database
+		pos  position
+		root directory
+		b    *bucket
+		r    record
+	}
+	steps := room[:0]
+	for i := range keys {
+		if k := &keys[i]; s.dbs[k.DB] != nil {
+			steps = steps[:len(steps)+1]
+			step := &steps[len(steps)-1]
+			step.d, step.pos = s.dbs[k.DB], positionOf(s.cfg.Seed, k.Slot, k.Key)
+			step.root = step.d.slots[k.Slot].root
+		}
+	}
+	var sum uint32
+	for i := range steps {
+		if step := &steps[i]; len(step.root) > 0 {
+			sum += uint32(step.root[step.root.indexOf(step.pos, slotBits)])
+		}
+	}
+	for i := range steps {
+		step := &steps[i]
+		if step.b = step.d.bucketFor(step.pos); step.b != nil {
+			sum += uint32(step.b.tags[0])
+		}
+	}
+	for i := range steps {
+		if step := &steps[i]; step.b != nil {
+			if found := step.b.tagged(tagOf(step.pos)); found != 0 {
+				step.r = step.d.recordAt(step.b, found.first())
+			}
+		}
+	}
+	for i := range steps {
+		if r := steps[i].r; r != nil {
+			sum += r.header() + uint32(r[min(len(r)-1, 64)]) + uint32(r[min(len(r)-1, 128)])
+		}
+	}
+	runtime.KeepAlive(sum)
+}
+
+func (s *Store) config() *Config { return &s.cfg }
+
+func (s *Store) ownedSlots() *slots.Set { return &s.owned }
+
+func (s *Store) find(at address, usedAt int64) Entry {
+	d := s.dbs[at.db]
+	_, _, r := d.lookup(at.key, at.pos)
+	if r == nil {
+		return Entry{}
+	}
+	if usedAt != 0 {
+		r.touch(usedAt)
+	}
+	_, e := d.decode(r)
+	return e
+}
+
+func (s *Store) edit(at address) Entry {
+	d := s.dbs[at.db]
+	b, i, r := d.lookup(at.key, at.pos)
+	if r == nil {
+		return Entry{}
+	}
+	d.preserve(b, i, at.pos)
+	_, e := d.decode(r)
+	return e
+}
+
+func (s *Store) put(at address, e Entry, now int64) bool {
+	if s.dbs[at.db] == nil {
+		s.dbs[at.db] = newDatabase(&s.cfg)
+	}
+	return s.dbs[at.db].put(at.key, at.pos, &e, now)
+}
+
+func (s *Store) remove(at address) { s.dbs[at.db].remove(at.key, at.pos) }
+
+func (s *Store) clone(object Object) Object {
+	s.cloning.Lock()
+	defer s.cloning.Unlock()
+	return object.Clone()
+}
+
+func (s *Store) idleSeconds(at address, now int64) int64 {
+	_, _, r := s.dbs[at.db].lookup(at.key, at.pos)
+	if r == nil {
+		return 0
+	}
+	// A stamp slightly ahead comes from another node's clock, not from long ago.
+	const skewSeconds = 60
+	return max(int64(uint16(usageClock(now)+skewSeconds-r.header()>>usageShift))-skewSeconds, 0)
+}
+
+func (s *Store) walk(db int, from position, visit func(item) bool) { s.dbs[db].walk(from, visit) }
+
+func (s *Store) count(db int) int {
+	if s.dbs[db] == nil {
+		return 0
+	}
+	return s.dbs[db].keys
+}
+
+func (s *Store) flush(db int) {
+	if d := s.dbs[db]; d != nil {
+		s.flushed, s.dbs[db] = append(s.flushed, d), nil
+		// A flood of flushes must not outrun Maintain.
+		if len(s.flushed) > allDatabases {
+			s.freeFlushed(2 * regionCost)
+		}
+	}
+}
+
+func (s *Store) swap(a, b int) { s.dbs[a], s.dbs[b] = s.dbs[b], s.dbs[a] }

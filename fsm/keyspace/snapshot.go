@@ -1,0 +1,245 @@
+package keyspace
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"sync"
+)
+
+// A snapshot's stream is a version byte and then frames: a kind, a 32-bit
+// length and a body. Keys come in no fixed order. Packed keys may come between
+// the pieces of an Object, but Objects do not interleave.
+const (
+	snapshotVersion = 1
+
+	packedFrame    = 'k'
+	objectFrame    = 'o'
+	pieceFrame     = 'p'
+	objectEndFrame = 'e'
+	endFrame       = 'z' // Holds the number of keys.
+	frameHeadSize  = 5
+)
+
+const (
+	// A step holds the store's lock for about this many buckets or bytes.
+	stepBuckets = 256
+	stepBytes   = 256 << 10
+	// maxBacklog is how many bytes of old values may wait for the stream.
+	maxBacklog = 16 << 20
+)
+
+// Errors of snapshots.
+var (
+	ErrSnapshotRunning = errors.New("another snapshot is running")
+	ErrSnapshotClosed  = errors.New("the snapshot or its store was closed")
+)
+
+// Snapshot is a store's content at one moment, streamed while writes go on.
+//
+// Each database has a cursor that moves through positions. Keys behind it are
+// in the stream. The first write to a key ahead of it puts the old value in the
+// backlog (a clone, if it is an Object) and sets the entry's saved bit, which
+// new keys get from the start. The cursor skips entries with the bit and clears
+// it, so every key goes out once and no bit outlives the snapshot. Swapped and
+// flushed databases keep their cursor, and are not freed before it ends.
+//
+// Should writes outrun the stream, the writer that fills the backlog writes it
+// out itself. Copying pages on write instead could double the store's memory.
+type Snapshot struct {
+	store *Store
+	lock  sync.Locker
+
+	// The store's lock guards these.
+	dbs       []*database
+	backlog   []byte
+	objects   []savedObject
+	keys      int
+	discarded bool
+	streaming bool
+
+	// out is never held while waiting for the store's lock.
+	out struct {
+		sync.Mutex
+		w   io.Writer
+		err error
+	}
+}
+
+type savedObject struct {
+	frame  []byte
+	object Object
+}
+
+// snapshotState is a database's part in the running snapshot.
+type snapshotState struct {
+	of     *Snapshot
+	number int
+	cursor position
+}
+
+func (s *snapshotState) awaits(pos position) bool { return s.of != nil && pos >= s.cursor }
+
+// BeginSnapshot fixes the store's content, in constant time. It needs the write
+// lock. The snapshot's methods take lock, which may be either side of the
+// store's, and the snapshot must be closed before another can begin.
+func (s *Store) BeginSnapshot(lock sync.Locker) (*Snapshot, error) {
+	if s.snapshot != nil {
+		return nil, ErrSnapshotRunning
+	}
+	s.snapshot = &Snapshot{store: s, lock: lock, backlog: []byte{snapshotVersion}}
+	for db, d := range &s.dbs {
+		if d != nil {
+			d.snapshot = snapshotState{of: s.snapshot, number: db}
+			s.snapshot.dbs = append(s.snapshot.dbs, d)
+			s.snapshot.keys += d.keys
+		}
+	}
+	return s.snapshot, nil
+}
+
+// preserve saves an entry that is about to change, if the snapshot needs it.
+func (d *database) preserve(b *bucket, i int, pos position) {
+	if !d.snapshot.awaits(pos) || b.saved>>i&1 != 0 {
+		return
+	}
+	b.saved |= 1 << i
+	s := d.snapshot.of
+	key, e := d.decode(d.recordAt(b, i))
+	s.save(d.snapshot.number, key, &e)
+	if len(s.backlog) > maxBacklog && s.streaming {
+		s.discarded = s.write(s.backlog) != nil
+		s.backlog = s.backlog[:0]
+	}
+}
+
+func (s *Snapshot) save(db int, key []byte, e *Entry) {
+	switch {
+	case s.discarded:
+	case e.Object == nil:
+		s.backlog = appendItemFrame(s.backlog, packedFrame, db, key, e)
+	default:
+		s.objects = append(s.objects, savedObject{appendItemFrame(nil, objectFrame, db, key, e), s.store.clone(e.Object)})
+	}
+}
+
+func appendItemFrame(dst []byte, kind byte, db int, key []byte, e *Entry) []byte {
+	start := len(dst)
+	dst = appendItem(append(dst, kind, 0, 0, 0, 0), db, key, e)
+	binary.LittleEndian.PutUint32(dst[start+1:], uint32(len(dst)-start-frameHeadSize))
+	return dst
+}
+
+func appendFrame(dst []byte, kind byte, body []byte) []byte {
+	return append(binary.LittleEndian.AppendUint32(append(dst, kind), uint32(len(body))), body...)
+}
+
+// step moves the cursor on a little. It needs the store's lock.
+func (s *Snapshot) step() {
+	if len(s.dbs) == 0 {
+		return
+	}
+	d := s.dbs[0]
+	cursor, limit := d.snapshot.cursor, len(s.backlog)+stepBytes
+	p, ok := d.seek(cursor)
+	for n := 0; ok && n < stepBuckets && len(s.backlog) < limit; n++ {
+		for unsaved := p.used() &^ entrySet(p.saved); unsaved != 0 && !s.discarded; unsaved = unsaved.rest() {
+			// A merge may have put keys from behind the cursor in this bucket.
+			if it := d.itemAt(&p, unsaved.first()); it.pos >= cursor {
+				s.save(d.snapshot.number, it.key, &it.Entry)
+			}
+		}
+		p.saved = 0
+		d.snapshot.cursor = p.end()
+		p, ok = d.after(&p)
+	}
+	if !ok {
+		d.snapshot, s.dbs = snapshotState{}, s.dbs[1:]
+	}
+}
+
+func (s *Snapshot) write(data []byte) error {
+	s.out.Lock()
+	defer s.out.Unlock()
+	if s.out.err == nil && len(data) > 0 {
+		_, s.out.err = s.out.w.Write(data)
+	}
+	return s.out.err
+}
+
+// Stream writes the snapshot to w, for Load. Call it once, soon, and without
+// the store's lock: old values pile up until it starts. A w that blocks for
+// long ends up holding back the store's writers.
+func (s *Snapshot) Stream(w io.Writer) error {
+	s.out.Lock()
+	s.out.w = w
+	s.out.Unlock()
+	var packed []byte
+	for done := false; !done; {
+		s.lock.Lock()
+		s.step()
+		objects, discarded := s.objects, s.discarded
+		packed, s.backlog, s.objects, done = s.backlog, packed[:0], nil, len(s.dbs) == 0
+		s.lock.Unlock()
+		if discarded {
+			return errors.Join(ErrSnapshotClosed, s.write(nil))
+		}
+		if err := s.write(packed); err != nil {
+			return err
+		}
+		s.admitWriters()
+		for _, saved := range objects {
+			if err := s.writeObject(saved); err != nil {
+				return err
+			}
+		}
+	}
+	return s.write(appendFrame(nil, endFrame, binary.AppendUvarint(nil, uint64(s.keys))))
+}
+
+// admitWriters lets writers empty the backlog, once the version byte is out.
+func (s *Snapshot) admitWriters() {
+	if !s.streaming {
+		s.lock.Lock()
+		s.streaming = true
+		s.lock.Unlock()
+	}
+}
+
+func (s *Snapshot) writeObject(saved savedObject) error {
+	frames := saved.frame
+	err := saved.object.Encode(func(piece []byte) error {
+		if frames = appendFrame(frames, pieceFrame, piece); len(frames) < stepBytes {
+			return nil
+		}
+		full := frames
+		frames = frames[:0]
+		return s.write(full)
+	})
+	if err != nil {
+		return err
+	}
+	return s.write(appendFrame(frames, objectEndFrame, nil))
+}
+
+// Close ends the snapshot, streamed or not; w is not written after it. Call it
+// without the store's lock, and not beside Stream, which a failing w stops.
+func (s *Snapshot) Close() {
+	for done := false; !done; {
+		s.lock.Lock()
+		s.discarded = true
+		s.step() // Clears the saved bits that are left.
+		if done = len(s.dbs) == 0; done {
+			s.abandon()
+		}
+		s.lock.Unlock()
+	}
+}
+
+// abandon parts the snapshot from its store.
+func (s *Snapshot) abandon() {
+	s.discarded, s.dbs, s.backlog, s.objects = true, nil, nil, nil
+	if s.store.snapshot == s {
+		s.store.snapshot = nil
+	}
+}
