@@ -40,6 +40,7 @@ func StartRedis(t T, command []string, flags ...string) *Redis {
 	port := FreePorts(t, 1)
 	words := slices.Concat(command, []string{
 		"--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--dir", t.TempDir(), "--save", "", "--appendonly", "no",
+		"--loglevel", "warning",
 	}, flags)
 	server := &Redis{Addr: Loopback(port), Port: port}
 	server.Process = Start(t, filepath.Base(command[len(command)-1]), Command(words[0], words[1:]...))
