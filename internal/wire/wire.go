@@ -134,3 +134,24 @@ func (r *Reader) Bytes() []byte { return r.Take(r.Count()) }
 
 // Text reads what AppendBytes wrote, as a string of its own.
 func (r *Reader) Text() string { return string(r.Bytes()) }
+
+// Strings reads what AppendStrings wrote, as strings of their own.
+func (r *Reader) Strings() []string { return ReadList(r, (*Reader).Text) }
+
+// ReadList reads a count and then that many items.
+func ReadList[T any](r *Reader, read func(*Reader) T) []T {
+	var items []T
+	for n := r.Count(); n > 0 && !r.failed; n-- {
+		items = append(items, read(r))
+	}
+	return items
+}
+
+// AppendStrings appends a list of strings behind their count.
+func AppendStrings[T ~string | ~[]byte](dst []byte, list []T) []byte {
+	dst = AppendCount(dst, len(list))
+	for _, item := range list {
+		dst = AppendBytes(dst, item)
+	}
+	return dst
+}
