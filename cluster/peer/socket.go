@@ -4,7 +4,8 @@ import (
 	"crypto/tls"
 	"net"
 	"sync"
-	"syscall"
+
+	"github.com/flotilla-cache/flotilla/internal/nonblock"
 )
 
 // spool lies under TLS, which cannot resume a short write. While it holds, it
@@ -40,10 +41,9 @@ func (s *spool) take() []byte {
 // socket is the writing side of a link's connection, for one goroutine at a time.
 type socket struct {
 	tcp    *net.TCPConn
-	raw    syscall.RawConn
+	direct *nonblock.Writer
 	tls    *tls.Conn // nil without a secret
 	unsent []byte
-	tryFD  func(fd uintptr) bool // made once, so that a write allocates nothing
 }
 
 func newSocket(conn net.Conn) (s *socket, err error) {
@@ -54,14 +54,7 @@ func newSocket(conn net.Conn) (s *socket, err error) {
 		s.tls, conn = secured, under.Conn
 	}
 	s.tcp = conn.(*net.TCPConn)
-	s.tryFD = func(fd uintptr) bool {
-		// Any error but a full buffer comes back at the blocking write.
-		if n, _ := syscall.Write(int(fd), s.unsent); n > 0 {
-			s.unsent = s.unsent[n:]
-		}
-		return true
-	}
-	s.raw, err = s.tcp.SyscallConn()
+	s.direct, err = nonblock.NewWriter(s.tcp)
 	return s, err
 }
 
@@ -78,7 +71,7 @@ func (s *socket) load(data []byte) {
 
 // tryFlush sends what the socket takes without blocking, and reports whether that was all.
 func (s *socket) tryFlush() bool {
-	_ = s.raw.Write(s.tryFD)
+	s.unsent = s.direct.Write(s.unsent)
 	return len(s.unsent) == 0
 }
 
