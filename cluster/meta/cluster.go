@@ -1,0 +1,233 @@
+// Package meta makes a node a member of its cluster. It owns the data
+// directory's lock and identity, the peer port, gossip, founding and joining, and
+// the metadata Raft group, which decides on members, shards and cluster-wide tables.
+//
+// A node's identity never depends on its address, and an empty disk is always a
+// new node. The last decided State is at hand at all times, without a leader.
+package meta
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/flotilla-cache/flotilla/cluster/gossip"
+	"github.com/flotilla-cache/flotilla/cluster/group"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+)
+
+// GroupID is the metadata group's number on the Host. No shard has it.
+const GroupID = 0
+
+const snapshotBytes = 4 << 20
+
+// Cluster is one node's membership of its cluster. Open it, register handlers
+// and hooks on Links, then Join. Members, Group, Update, Sync and HandOver need
+// Join to have succeeded.
+type Cluster struct {
+	config  Config
+	log     *slog.Logger
+	dir     *directory // Join's to change, then followMembers'
+	machine machine
+	network *peer.Network
+	links   *peer.Links
+	host    *group.Host
+	group   *group.Group
+	gossip  *gossip.Gossip
+	tasks   *tasks
+	close   func() error
+
+	accepted    atomic.Pointer[Layout] // the founding record, once it is on disk
+	linkChanged chan struct{}
+
+	submitting *semaphore.Weighted // held for this node's one command under way
+	sequence   uint64              // of that command
+	proposing  *semaphore.Weighted // held for the leader's one proposal under way
+}
+
+// Open locks the data directory and opens the peer port. It waits for no other node.
+func Open(config Config) (*Cluster, error) {
+	config.ElectionTimeout = cmp.Or(config.ElectionTimeout, group.DefaultElectionTimeout)
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	dir, err := openDirectory(config.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{
+		config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), dir: dir,
+		tasks: newTasks(), linkChanged: make(chan struct{}, 1),
+		submitting: semaphore.NewWeighted(1), proposing: semaphore.NewWeighted(1),
+		sequence: dir.identity.Boot << 40,
+	}
+	c.close = sync.OnceValue(c.shutDown)
+	if err = c.load(); err == nil {
+		err = c.listen()
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (c *Cluster) load() (err error) {
+	c.machine.log = c.log
+	if c.machine.store, err = openStore(c.dir.file(stateFile)); err != nil {
+		return err
+	}
+	state, err := c.machine.store.load()
+	if err != nil {
+		return err
+	}
+	if id := c.dir.identity; id.Cluster != 0 && (state == nil || state.Cluster != id.Cluster) {
+		return c.dir.incomplete(stateFile)
+	}
+	c.machine.state.Store(state)
+	c.accepted.Store(c.dir.identity.Accepted)
+	return nil
+}
+
+func (c *Cluster) listen() (err error) {
+	id := c.dir.identity
+	c.network, err = peer.Listen(peer.Config{
+		Self: id.Node, Cluster: id.Cluster, Boot: id.Boot,
+		Listen: c.config.Listen, Advertise: c.config.Advertise, Secret: c.config.Secret, Logger: c.log,
+	})
+	if err != nil {
+		return err
+	}
+	for _, contact := range id.Peers {
+		c.network.Learn(contact)
+	}
+	c.host = group.NewHost(func(ctx context.Context, node peer.NodeID) (net.Conn, error) {
+		return c.network.Dial(ctx, node, peer.ServiceRaft)
+	})
+	c.network.Handle(peer.ServiceRaft, func(conn net.Conn, _ peer.NodeID) { c.host.Serve(conn) })
+	c.links = peer.NewLinks(c.network, c.config.ElectionTimeout)
+	c.links.Watch(peer.Hooks{Up: c.noteLink, Down: c.noteLink})
+	c.handle(kindPropose, c.servePropose)
+	c.handle(kindCommitted, c.serveCommitted)
+	c.handle(kindRevision, c.serveRevision)
+	return nil
+}
+
+// SetJoin replaces Config.Join, before Join. It is for nodes in one process,
+// whose ports are known only once all are open.
+func (c *Cluster) SetJoin(addresses []string) { c.config.Join = addresses }
+
+// Join returns once this node is a member, which a restarted one is at once. It
+// is called once, and must have returned before Close. Handlers and hooks start
+// to run just before it returns, and State is set by then.
+func (c *Cluster) Join(ctx context.Context) error {
+	if c.State() == nil {
+		c.network.Handle(peer.ServiceJoin, c.serveJoin)
+		state, err := c.enter(ctx)
+		if err != nil {
+			return err
+		}
+		if err := c.machine.store.replace(state); err != nil {
+			return fmt.Errorf("cannot save the cluster's metadata: %w", err)
+		}
+		c.machine.state.Store(state)
+	}
+	state := c.State()
+	self, found := state.Member(c.Self())
+	if !found {
+		return fmt.Errorf("%s belongs to another node than %s", c.dir.file(stateFile), identityFile)
+	}
+	if c.dir.identity.Cluster == 0 {
+		err := c.dir.update(func(id *identity) { id.Cluster, id.Accepted, id.Peers = state.Cluster, nil, c.network.Contacts() })
+		if err != nil {
+			return err
+		}
+		c.log.Info("became a member", "cluster", state.Cluster, "name", self.Name, "id", self.ID, "members", len(state.Members))
+	}
+	if self.Name != c.config.Name || self.Zone != c.config.Zone {
+		c.log.Warn("this node keeps the --name and --zone with which it joined", "name", self.Name, "zone", self.Zone)
+	}
+	if self.Successor != 0 {
+		c.log.Warn("another node took this node's name while it was away; both are members", "name", self.Name, "other", self.Successor)
+	}
+	return c.start(state, self)
+}
+
+func (c *Cluster) start(state *State, self Member) (err error) {
+	config := group.Config{
+		Group: GroupID, Self: self.Replica, Dir: c.dir.file(groupFolder), StateMachine: &c.machine, Log: group.BoltLog,
+		ElectionTimeout: c.config.ElectionTimeout, SnapshotBytes: snapshotBytes, Logger: c.log.With("group", "metadata"),
+	}
+	if _, founds := find(state.FirstVoters, func(r group.ReplicaID) bool { return r == self.Replica }); founds {
+		config.Voters = state.FirstVoters
+	}
+	if c.group, err = c.host.Open(config); err != nil {
+		return err
+	}
+	c.network.SetCluster(state.Cluster) // from here on, serveJoin answers as a member
+	c.network.Handle(peer.ServiceJoin, c.serveJoin)
+	if c.gossip, err = gossip.Start(c.network, c.config.Join, c.log); err != nil {
+		return err
+	}
+	c.links.Start()
+	c.linkTo(state)
+	c.tasks.start(func(ctx context.Context) { c.followMembers(ctx, state) })
+	c.tasks.start(c.keepVoters)
+	return nil
+}
+
+// Self returns this node's id.
+func (c *Cluster) Self() peer.NodeID { return c.network.Self() }
+
+// State returns the latest state that this node knows, or nil if it has never
+// been a member. It costs one atomic load.
+func (c *Cluster) State() *State { return c.machine.state.Load() }
+
+// Network returns the peer port.
+func (c *Cluster) Network() *peer.Network { return c.network }
+
+// Links returns the links to the other members.
+func (c *Cluster) Links() *peer.Links { return c.links }
+
+// Host returns the host on which shards open their replicas.
+func (c *Cluster) Host() *group.Host { return c.host }
+
+// Group returns this node's replica of the metadata group, to watch and report on.
+func (c *Cluster) Group() *group.Group { return c.group }
+
+// HandOver passes on the leadership of the metadata group, if this node has it
+// and another can take it.
+func (c *Cluster) HandOver(ctx context.Context) error {
+	err := c.group.HandOver(ctx)
+	if errors.Is(err, group.ErrNotLeader) || errors.Is(err, group.ErrNoSuccessor) {
+		return nil
+	}
+	return err
+}
+
+// Close stops everything, the Host's replicas included, and unlocks the directory.
+func (c *Cluster) Close() error { return c.close() }
+
+func (c *Cluster) shutDown() error {
+	var errs []error
+	c.tasks.stop()
+	if c.network != nil {
+		c.links.Close()
+		errs = append(errs, c.host.Close())
+		if c.gossip != nil {
+			errs = append(errs, c.gossip.Close())
+			c.rememberPeers()
+		}
+		errs = append(errs, c.network.Close())
+	}
+	if c.machine.store.db != nil {
+		errs = append(errs, c.machine.store.db.Close())
+	}
+	return errors.Join(append(errs, c.dir.lock.Close())...)
+}

@@ -1,0 +1,178 @@
+package meta
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/internal/wire"
+)
+
+const commandVersion = 1
+
+type operation uint8
+
+const (
+	opPut operation = iota + 1
+	opDelete
+	opClear
+	opIfVersion
+	opAdmit
+)
+
+// Change is one step of an update.
+type Change struct {
+	op         operation
+	table, key string
+	value      []byte
+	version    uint64
+
+	member   Member      // to admit
+	replaces peer.NodeID // the holder of its name, who did not answer; or zero
+}
+
+// Put sets a key of a table.
+func Put(table, key string, value []byte) Change {
+	return Change{op: opPut, table: table, key: key, value: value}
+}
+
+// Delete removes a key from a table.
+func Delete(table, key string) Change { return Change{op: opDelete, table: table, key: key} }
+
+// Clear removes all keys from a table.
+func Clear(table string) Change { return Change{op: opClear, table: table} }
+
+// IfVersion makes the whole update fail with ErrConflict unless the table had
+// this version before it.
+func IfVersion(table string, version uint64) Change {
+	return Change{op: opIfVersion, table: table, version: version}
+}
+
+// command is a Raft entry of the metadata group. A node has one under way at a
+// time and numbers them upwards, so its last receipt is enough to apply each once.
+type command struct {
+	revision uint64 // that it makes; set by the leader
+	origin   peer.NodeID
+	sequence uint64
+	changes  []Change
+}
+
+type receipt struct {
+	Sequence uint64 `json:"sequence"`
+	Revision uint64 `json:"revision"`
+	Conflict bool   `json:"conflict,omitempty"`
+}
+
+func (c command) encode() []byte {
+	b := wire.AppendUint64(wire.AppendUint64([]byte{commandVersion}, uint64(c.origin)), c.sequence)
+	b = wire.AppendCount(wire.AppendUint64(b, c.revision), len(c.changes))
+	for _, change := range c.changes {
+		if b = append(b, byte(change.op)); change.op == opAdmit {
+			b = wire.AppendUint64(wire.AppendUint64(b, uint64(change.member.ID)), uint64(change.replaces))
+			b = wire.AppendBytes(wire.AppendBytes(b, change.member.Name), change.member.Zone)
+			b = wire.AppendBytes(wire.AppendUint64(b, change.member.FirstContact.Boot), change.member.FirstContact.Address)
+			continue
+		}
+		b = wire.AppendBytes(wire.AppendBytes(b, change.table), change.key)
+		b = binary.AppendUvarint(wire.AppendBytes(b, change.value), change.version)
+	}
+	return b
+}
+
+func decodeCommand(data []byte) (command, error) {
+	r := wire.NewReader(data)
+	if err := checkVersion("a metadata entry", int(r.Byte()), commandVersion); err != nil {
+		return command{}, err
+	}
+	c := command{origin: peer.NodeID(r.Uint64()), sequence: r.Uint64(), revision: r.Uint64()}
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		change := Change{op: operation(r.Byte())}
+		switch change.op {
+		case opAdmit:
+			change.member.ID, change.replaces = peer.NodeID(r.Uint64()), peer.NodeID(r.Uint64())
+			change.member.Name, change.member.Zone = r.Text(), r.Text()
+			change.member.FirstContact = peer.Contact{Node: change.member.ID, Boot: r.Uint64(), Address: r.Text()}
+		case opPut, opDelete, opClear, opIfVersion:
+			change.table, change.key, change.value, change.version = r.Text(), r.Text(), bytes.Clone(r.Bytes()), r.Uvarint()
+		default:
+			r.Fail()
+		}
+		c.changes = append(c.changes, change)
+	}
+	return c, r.Finish()
+}
+
+func checkVersion(what string, found, known int) error {
+	if found != known {
+		return fmt.Errorf("%s has format version %d, and this build reads version %d", what, found, known)
+	}
+	return nil
+}
+
+// apply returns the state after a command, and the changes that took effect.
+func (s *State) apply(c command) (*State, []Change) {
+	next := *s
+	next.Revision, next.changed = c.revision, make(chan struct{})
+	conflict := slices.ContainsFunc(c.changes, s.conflicts)
+	next.receipts = maps.Clone(s.receipts)
+	next.receipts[c.origin] = receipt{c.sequence, c.revision, conflict}
+	if conflict {
+		return &next, nil
+	}
+	next.tables = maps.Clone(s.tables)
+	for _, change := range c.changes {
+		switch change.op {
+		case opPut:
+			next.writable(change.table).Set(change.key, change.value)
+		case opDelete:
+			next.writable(change.table).Delete(change.key)
+		case opClear:
+			next.tables[change.table] = Table{version: c.revision}
+		case opAdmit:
+			next.admit(change.member, change.replaces)
+		case opIfVersion:
+		}
+	}
+	return &next, c.changes
+}
+
+func (s *State) conflicts(change Change) bool {
+	switch change.op {
+	case opIfVersion:
+		return s.Table(change.table).version != change.version
+	case opAdmit:
+		_, admitted := s.Member(change.member.ID)
+		holder, _ := s.Named(change.member.Name)
+		return admitted || holder.ID != change.replaces
+	default:
+		return false
+	}
+}
+
+// writable returns a table's entries for a state that is still being made.
+func (s *State) writable(name string) *btree.Map[string, []byte] {
+	table := s.tables[name]
+	if table.entries == nil {
+		table.entries = new(btree.Map[string, []byte])
+	} else if table.version != s.Revision {
+		table.entries = table.entries.Copy() // lazy: nodes are copied as they are written
+	}
+	table.version = s.Revision
+	s.tables[name] = table
+	return table.entries
+}
+
+func (l *Layout) admit(member Member, replaces peer.NodeID) {
+	member.Replica = l.mintReplica(member.ID)
+	l.Members = append(slices.Clone(l.Members), member)
+	for i := range l.Members {
+		if l.Members[i].ID == replaces {
+			l.Members[i].Successor = member.ID
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package meta
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"github.com/flotilla-cache/flotilla/cluster/disk"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+)
+
+// What this package keeps in the data directory.
+const (
+	lockFile     = "lock"
+	identityFile = "identity.json"
+	stateFile    = "cluster.db"
+	groupFolder  = "meta"
+
+	identityVersion = 1
+)
+
+// identity is what makes a data directory one particular node.
+type identity struct {
+	Version int         `json:"version"`
+	Node    peer.NodeID `json:"node"`
+	Boot    uint64      `json:"boot"`
+	// Accepted is the founding record that this node has agreed to, until it is a member.
+	Accepted *Layout `json:"accepted,omitempty"`
+	// Cluster is set after the first state is saved, and before any replica starts.
+	Cluster peer.ClusterID `json:"cluster,omitempty"`
+	// Peers is where the other members were last seen.
+	Peers []peer.Contact `json:"peers,omitempty"`
+}
+
+// directory is a locked data directory.
+type directory struct {
+	path     string
+	folder   disk.Dir
+	lock     *flock.Flock
+	identity identity // as it is on disk
+}
+
+// openDirectory locks a data directory and counts a boot. An empty one becomes a new node.
+func openDirectory(path string) (*directory, error) {
+	folder, err := disk.OpenDir(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the data directory: %w", err)
+	}
+	d := &directory{path: path, folder: folder, lock: flock.New(filepath.Join(path, lockFile))}
+	locked, err := d.lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("cannot lock the data directory: %w", err)
+	}
+	if !locked {
+		return nil, fmt.Errorf("the data directory %s is in use by another node", path)
+	}
+	if err = d.readIdentity(); err == nil {
+		err = d.update(func(id *identity) { id.Boot++ })
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.lock.Close())
+	}
+	return d, nil
+}
+
+func (d *directory) file(name string) string { return filepath.Join(d.path, name) }
+
+func (d *directory) readIdentity() error {
+	path := d.file(identityFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(d.file(stateFile)); err == nil {
+			return d.incomplete(identityFile)
+		}
+		d.identity = identity{Version: identityVersion, Node: peer.NewNodeID()}
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// A newer format may fail to decode, and should be named as the cause.
+	err = json.Unmarshal(data, &d.identity)
+	if d.identity.Version > identityVersion {
+		return checkVersion(path, d.identity.Version, identityVersion)
+	}
+	if err != nil || d.identity.Version != identityVersion || d.identity.Node == 0 {
+		return fmt.Errorf("%s is damaged: restore it, or empty the directory to join as a new node", path)
+	}
+	return nil
+}
+
+func (d *directory) incomplete(missing string) error {
+	return fmt.Errorf("the data directory %s has lost its %s: restore it, or empty the directory to join as a new node",
+		d.path, missing)
+}
+
+// update changes the identity, durably and atomically.
+func (d *directory) update(change func(*identity)) error {
+	next := d.identity
+	change(&next)
+	err := renameio.WriteFile(d.file(identityFile), append(toJSON(next), '\n'), 0o600, renameio.WithTempDir(d.path))
+	if err == nil {
+		err = d.folder.Sync() // renameio syncs only the file
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save this node's identity: %w", err)
+	}
+	d.identity = next
+	return nil
+}
