@@ -100,7 +100,8 @@ type Config struct {
 	Voters       []ReplicaID
 	StateMachine StateMachine
 	Log          LogKind
-	// ElectionTimeout must be the same on all replicas, for the lease rests on it.
+	// ElectionTimeout is how long a leader may be silent. Where replicas differ,
+	// the lease goes by the shorter.
 	ElectionTimeout time.Duration
 	// SnapshotBytes is the least growth of the log between two snapshots.
 	SnapshotBytes int64

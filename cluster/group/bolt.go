@@ -29,6 +29,7 @@ const (
 type voteStore struct {
 	group    *Group
 	db       *raftboltdb.BoltStore
+	path     string
 	voteTerm uint64 // of the vote being saved
 }
 
@@ -45,31 +46,38 @@ func openVotes(g *Group) (*voteStore, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	v := &voteStore{group: g, db: db}
-	if err := errors.Join(v.claim(path), dir.Sync()); err != nil {
+	if err := dir.Sync(); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return v, nil
+	return &voteStore{group: g, db: db, path: path}, nil
 }
 
-// claim marks new files as this replica's, and refuses those of another.
-func (v *voteStore) claim(path string) error {
+func (v *voteStore) identity() string {
 	config := v.group.config
-	identity := fmt.Sprintf("replica %v of group %d with log kind %d", config.Self, config.Group, config.Log)
+	return fmt.Sprintf("replica %v of group %d with log kind %d", config.Self, config.Group, config.Log)
+}
+
+// claim marks the files as this replica's.
+func (v *voteStore) claim() error {
+	return v.db.Set([]byte(keyIdentity), append([]byte{boltVersion}, v.identity()...))
+}
+
+// claimed reports whether the files are marked as this replica's, and refuses those of another.
+func (v *voteStore) claimed() (bool, error) {
 	stored, err := v.db.Get([]byte(keyIdentity))
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return v.db.Set([]byte(keyIdentity), append([]byte{boltVersion}, identity...))
+		return false, nil
 	} else if err != nil {
-		return err
+		return false, err
 	}
 	r := wire.NewReader(stored)
 	if version := r.Byte(); version != boltVersion {
-		return fmt.Errorf("%s has format %d, and this build reads format %d", path, version, boltVersion)
+		return false, fmt.Errorf("%s has format %d, and this build reads format %d", v.path, version, boltVersion)
 	}
-	if owner := string(r.Rest()); owner != identity {
-		return fmt.Errorf("%s belongs to %s, not to %s", path, owner, identity)
+	if owner := string(r.Rest()); owner != v.identity() {
+		return false, fmt.Errorf("%s belongs to %s, not to %s", v.path, owner, v.identity())
 	}
-	return nil
+	return true, nil
 }
 
 func (v *voteStore) vote() (term uint64, candidate []byte, err error) {

@@ -23,10 +23,11 @@ const (
 // keepLogShort takes snapshots and compacts the log, by bytes, until the replica stops.
 func (g *Group) keepLogShort() {
 	for g.pause(min(compactionInterval, g.timeout/3)) {
-		if last := g.snapshots.newest(); g.store.log.BytesAfter(last.Index) > g.snapshotThreshold() && g.machine.applied.Load() > last.Index {
+		log := g.store.log
+		if log.BytesAfter(g.snapshots.newest().Index)-log.BytesAfter(g.machine.applied.Load()) > g.snapshotThreshold() {
 			g.takeSnapshot()
 		}
-		_ = g.fail(g.store.log.Compact(g.dispensable(), g.config.SnapshotBytes/trailShare))
+		_ = g.fail(log.Compact(g.dispensable(), g.config.SnapshotBytes/trailShare))
 	}
 }
 
@@ -36,9 +37,11 @@ func (g *Group) snapshotThreshold() int64 {
 
 // takeSnapshot survives a failure, such as a disk with no room for it: the log still has everything.
 func (g *Group) takeSnapshot() {
+	before := g.snapshots.newest()
 	err := g.raft.Snapshot().Error()
 	routine := errors.Is(err, raft.ErrNothingNewToSnapshot) || errors.Is(err, raft.ErrLeadershipTransferInProgress)
-	if err != nil && !routine && g.ctx.Err() == nil {
+	superseded := g.snapshots.received.Load() != nil || g.snapshots.newest() != before
+	if err != nil && !routine && !superseded && g.ctx.Err() == nil {
 		g.logger.Warn("snapshot failed, so the log keeps growing", "error", err)
 		g.pause(snapshotRetryDelay)
 	}
@@ -57,9 +60,9 @@ func (g *Group) dispensable() uint64 {
 	for _, server := range g.servers() {
 		var f follower
 		r.note(server.ID, func(current *follower) { f = *current })
-		live := f.installing || f.answered > 0 && g.now()-f.answered < g.stallLimit()
-		if live && f.match < through && g.store.log.BytesAfter(f.match) < limit {
-			through = f.match
+		live := f.installing > 0 || f.answered > 0 && g.now()-f.answered < g.stallLimit()
+		if has := max(f.match, f.installing); live && has < through && g.store.log.BytesAfter(has) < limit {
+			through = has
 		}
 	}
 	return through

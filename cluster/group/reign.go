@@ -40,7 +40,7 @@ type follower struct {
 	answered      moment // zero after a failure
 	level         moment // it held all that was committed, and kept up in applying it
 	match         uint64
-	installing    bool
+	installing    uint64 // the index of a snapshot on its way, or 0
 }
 
 // takeOffice prepares the reign of a term just won.

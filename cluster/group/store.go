@@ -48,8 +48,9 @@ type store struct {
 	// has replaced a log that was longer than it.
 	wipedThrough atomic.Uint64
 
-	mu     sync.Mutex
-	writes []moment // when those in progress began, oldest first
+	mu      sync.Mutex
+	writes  []moment // when those in progress began, oldest first
+	excused moment   // until when a large entry explains a slow one
 }
 
 func openStore(g *Group) (*store, error) {
@@ -58,16 +59,41 @@ func openStore(g *Group) (*store, error) {
 		return nil, err
 	}
 	s := &store{group: g, votes: votes}
-	if s.log, err = s.openLog(); err != nil {
+	claimed, err := votes.claimed()
+	if err == nil {
+		s.log, err = s.openLog(claimed)
+	}
+	if err != nil {
 		return nil, errors.Join(err, votes.db.Close())
 	}
-	if err := s.matchSnapshot(); err != nil {
+	if !claimed {
+		err = s.claim()
+	}
+	if err == nil {
+		err = s.matchSnapshot()
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
 }
 
-func (s *store) openLog() (entryLog, error) {
+// claim comes after the log's files and before its first entry. So a replica
+// that has lost either its log or its vote is never taken for a new one.
+func (s *store) claim() error {
+	if last, err := s.log.LastIndex(); err != nil {
+		return err
+	} else if last > 0 || s.group.snapshots.newest().Index > 0 {
+		return missing(s.votes.path)
+	}
+	return s.votes.claim()
+}
+
+func missing(path string) error {
+	return fmt.Errorf("part of the replica is missing: %w", &raftlog.DamageError{Path: path})
+}
+
+func (s *store) openLog(mustExist bool) (entryLog, error) {
 	config := s.group.config
 	if config.Log == BoltLog {
 		return openBoltLog(s.votes.db)
@@ -75,6 +101,11 @@ func (s *store) openLog() (entryLog, error) {
 	dir, err := config.openDir(filepath.Join(config.Dir, "log"))
 	if err != nil {
 		return nil, err
+	}
+	if names, err := dir.List(); err != nil {
+		return nil, err
+	} else if mustExist && len(names) == 0 {
+		return nil, missing(dir.Path(""))
 	}
 	return raftlog.Open(dir, raftlog.Options{SegmentBytes: min(max(config.SnapshotBytes/8, 4<<10), 8<<20)})
 }
@@ -88,7 +119,7 @@ func (s *store) matchSnapshot() error {
 	case err != nil || last == 0 || first == snapshot.Index+1:
 		return err
 	case first > snapshot.Index:
-		return fmt.Errorf("%s is damaged: entries %d to %d are in neither log nor snapshot", s.group.config.Dir, snapshot.Index+1, first-1)
+		return fmt.Errorf("entries %d to %d are in neither log nor snapshot: %w", snapshot.Index+1, first-1, missing(s.group.snapshots.dir.Path("")))
 	case s.holds(snapshot.Index, snapshot.Term):
 		return nil
 	}
@@ -133,8 +164,8 @@ func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 
 func (s *store) StoreLogs(entries []*raft.Log) error {
 	g := s.group
-	err := s.watched(func() error { return s.log.StoreLogs(entries) })
-	if err != nil {
+	s.excuse(entries)
+	if err := s.watched(func() error { return s.log.StoreLogs(entries) }); err != nil {
 		return err
 	}
 	s.wipedThrough.Store(0)
@@ -173,8 +204,18 @@ func (s *store) watched(write func() error) error {
 	return g.fail(err)
 }
 
+func (s *store) excuse(entries []*raft.Log) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, entry := range entries {
+		if len(entry.Data) > maxAppendBytes {
+			s.excused = max(s.excused, s.group.now()+transferTime(int64(len(entry.Data))))
+		}
+	}
+}
+
 func (s *store) hung() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.writes) > 0 && s.group.now()-s.writes[0] > s.group.stallLimit()
+	return len(s.writes) > 0 && s.group.now()-max(s.writes[0], s.excused) > s.group.stallLimit()
 }

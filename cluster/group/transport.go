@@ -266,11 +266,11 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, requ
 		return err
 	}
 	defer c.hangUp()
-	r.note(id, func(f *follower) { f.installing, f.match = true, request.LastLogIndex })
+	r.note(id, func(f *follower) { f.installing = request.LastLogIndex })
 	defer r.note(id, func(f *follower) {
-		f.installing = false
+		f.installing = 0
 		if response.Success {
-			f.answered = g.now()
+			f.match, f.answered = request.LastLogIndex, g.now()
 		}
 	})
 	if request.LastLogIndex < g.snapshots.newest().Index {
