@@ -1,6 +1,10 @@
 package command
 
-import "github.com/flotilla-cache/flotilla/fsm/keyspace"
+import (
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/fsm/list"
+	"github.com/flotilla-cache/flotilla/fsm/zset"
+)
 
 // rowGroup is a list of rows and the group of those that name none.
 type rowGroup struct {
@@ -19,6 +23,10 @@ func rowGroups() []rowGroup {
 		{GroupSet, setRows()},
 
 		// Lists, sorted sets, places and sorting.
+		{GroupList, listRows()},
+		{GroupSortedSet, zsetRows()},
+		{GroupGeo, geoRows()},
+		{GroupGeneric, sortRows()},
 
 		// Streams, HyperLogLog and serialized values.
 
@@ -36,6 +44,8 @@ func Codecs() *keyspace.Codecs {
 		keyspace.Set:  setCodec(),
 
 		// Lists and sorted sets.
+		keyspace.List: list.Codec(),
+		keyspace.ZSet: zset.Codec(),
 
 		// Streams.
 	}

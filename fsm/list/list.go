@@ -30,8 +30,8 @@ type List struct {
 	scratch []byte
 }
 
-// Read returns a view of v that must not be changed. A missing key is empty.
-func Read(v keyspace.Value) List {
+// Open returns a view of v that must not be changed. A missing key is empty.
+func Open(v keyspace.Value) List {
 	large, _ := v.Object.(*object)
 	return List{small: tree.Flat(v.Packed), large: large}
 }
@@ -40,7 +40,7 @@ func Read(v keyspace.Value) List {
 // packed form in scratch, which may be nil.
 func Edit(v keyspace.Value, scratch []byte) List {
 	v.Packed = append(scratch[:0], v.Packed...)
-	l := Read(v)
+	l := Open(v)
 	l.scratch = scratch
 	return l
 }

@@ -28,8 +28,8 @@ type ZSet struct {
 	seed  uint64
 }
 
-// Read returns a view of v that must not be changed. A missing key is empty.
-func Read(v keyspace.Value) ZSet {
+// Open returns a view of v that must not be changed. A missing key is empty.
+func Open(v keyspace.Value) ZSet {
 	large, _ := v.Object.(*object)
 	return ZSet{small: tree.Flat(v.Packed), large: large}
 }
@@ -38,7 +38,7 @@ func Read(v keyspace.Value) ZSet {
 // packed form in scratch, which may be nil. seed is the cluster's hash seed.
 func Edit(v keyspace.Value, scratch []byte, seed uint64) ZSet {
 	v.Packed = append(scratch[:0], v.Packed...)
-	z := Read(v)
+	z := Open(v)
 	z.seed = seed
 	return z
 }
