@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -113,9 +114,7 @@ func (c *Cluster) listen() (err error) {
 	c.network.Handle(peer.ServiceRaft, func(conn net.Conn, _ peer.NodeID) { c.host.Serve(conn) })
 	c.links = peer.NewLinks(c.network, c.config.ElectionTimeout)
 	c.links.Watch(peer.Hooks{Up: c.noteLink, Down: c.noteLink})
-	c.handle(kindPropose, c.servePropose)
-	c.handle(kindCommitted, c.serveCommitted)
-	c.handle(kindRevision, c.serveRevision)
+	c.handleCalls()
 	return nil
 }
 
@@ -144,8 +143,7 @@ func (c *Cluster) Join(ctx context.Context) error {
 		return fmt.Errorf("%s belongs to another node than %s", c.dir.file(stateFile), identityFile)
 	}
 	if c.dir.identity.Cluster == 0 {
-		err := c.dir.update(func(id *identity) { id.Cluster, id.Accepted, id.Peers = state.Cluster, nil, c.network.Contacts() })
-		if err != nil {
+		if err := c.dir.markMember(state.Cluster, c.network.Contacts()); err != nil {
 			return err
 		}
 		c.log.Info("became a member", "cluster", state.Cluster, "name", self.Name, "id", self.ID, "members", len(state.Members))
@@ -164,7 +162,7 @@ func (c *Cluster) start(state *State, self Member) (err error) {
 		Group: GroupID, Self: self.Replica, Dir: c.dir.file(groupFolder), StateMachine: &c.machine, Log: group.BoltLog,
 		ElectionTimeout: c.config.ElectionTimeout, SnapshotBytes: snapshotBytes, Logger: c.log.With("group", "metadata"),
 	}
-	if _, founds := find(state.FirstVoters, func(r group.ReplicaID) bool { return r == self.Replica }); founds {
+	if slices.Contains(state.FirstVoters, self.Replica) {
 		config.Voters = state.FirstVoters
 	}
 	if c.group, err = c.host.Open(config); err != nil {

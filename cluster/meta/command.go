@@ -3,7 +3,6 @@ package meta
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -12,8 +11,6 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/internal/wire"
 )
-
-const commandVersion = 1
 
 type operation uint8
 
@@ -69,7 +66,7 @@ type receipt struct {
 }
 
 func (c command) encode() []byte {
-	b := wire.AppendUint64(wire.AppendUint64([]byte{commandVersion}, uint64(c.origin)), c.sequence)
+	b := wire.AppendUint64(wire.AppendUint64([]byte{formatVersion}, uint64(c.origin)), c.sequence)
 	b = wire.AppendCount(wire.AppendUint64(b, c.revision), len(c.changes))
 	for _, change := range c.changes {
 		if b = append(b, byte(change.op)); change.op == opAdmit {
@@ -86,7 +83,7 @@ func (c command) encode() []byte {
 
 func decodeCommand(data []byte) (command, error) {
 	r := wire.NewReader(data)
-	if err := checkVersion("a metadata entry", int(r.Byte()), commandVersion); err != nil {
+	if err := checkVersion("a metadata entry", int(r.Byte())); err != nil {
 		return command{}, err
 	}
 	c := command{origin: peer.NodeID(r.Uint64()), sequence: r.Uint64(), revision: r.Uint64()}
@@ -105,13 +102,6 @@ func decodeCommand(data []byte) (command, error) {
 		c.changes = append(c.changes, change)
 	}
 	return c, r.Finish()
-}
-
-func checkVersion(what string, found, known int) error {
-	if found != known {
-		return fmt.Errorf("%s has format version %d, and this build reads version %d", what, found, known)
-	}
-	return nil
 }
 
 // apply returns the state after a command, and the changes that took effect.

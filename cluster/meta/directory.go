@@ -21,8 +21,6 @@ const (
 	identityFile = "identity.json"
 	stateFile    = "cluster.db"
 	groupFolder  = "meta"
-
-	identityVersion = 1
 )
 
 // identity is what makes a data directory one particular node.
@@ -78,7 +76,7 @@ func (d *directory) readIdentity() error {
 		if _, err := os.Stat(d.file(stateFile)); err == nil {
 			return d.incomplete(identityFile)
 		}
-		d.identity = identity{Version: identityVersion, Node: peer.NewNodeID()}
+		d.identity = identity{Version: formatVersion, Node: peer.NewNodeID()}
 		return nil
 	}
 	if err != nil {
@@ -86,17 +84,29 @@ func (d *directory) readIdentity() error {
 	}
 	// A newer format may fail to decode, and should be named as the cause.
 	err = json.Unmarshal(data, &d.identity)
-	if d.identity.Version > identityVersion {
-		return checkVersion(path, d.identity.Version, identityVersion)
+	if d.identity.Version > formatVersion {
+		return checkVersion(path, d.identity.Version)
 	}
-	if err != nil || d.identity.Version != identityVersion || d.identity.Node == 0 {
-		return fmt.Errorf("%s is damaged: restore it, or empty the directory to join as a new node", path)
+	if err != nil || d.identity.Version != formatVersion || d.identity.Node == 0 {
+		return fmt.Errorf("%s is damaged: empty the data directory to join as a new node", path)
+	}
+	// Under its old id, a replica that has forgotten its log could undo decisions.
+	if _, err := os.Stat(d.file(groupFolder)); err != nil && d.identity.Cluster != 0 {
+		return d.incomplete(groupFolder + " folder")
 	}
 	return nil
 }
 
+// markMember records that this node has a cluster, and so must have its files from now on.
+func (d *directory) markMember(cluster peer.ClusterID, peers []peer.Contact) error {
+	if _, err := disk.OpenDir(d.file(groupFolder)); err != nil {
+		return err
+	}
+	return d.update(func(id *identity) { id.Cluster, id.Accepted, id.Peers = cluster, nil, peers })
+}
+
 func (d *directory) incomplete(missing string) error {
-	return fmt.Errorf("the data directory %s has lost its %s: restore it, or empty the directory to join as a new node",
+	return fmt.Errorf("the data directory %s has lost its %s: put it back, or empty the directory to join as a new node",
 		d.path, missing)
 }
 

@@ -13,7 +13,15 @@ import (
 	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
-const stateVersion = 1
+// formatVersion starts all that this package stores: identity, state and commands.
+const formatVersion = 1
+
+func checkVersion(what string, found int) error {
+	if found != formatVersion {
+		return fmt.Errorf("%s has format version %d, and this build reads version %d", what, found, formatVersion)
+	}
+	return nil
+}
 
 // head is all of a State but the entries of its tables. It is stored as JSON
 // behind a version byte.
@@ -43,12 +51,12 @@ func (s *State) encodeHead() []byte {
 	for name, table := range s.tables {
 		h.Tables[name] = table.version
 	}
-	return append([]byte{stateVersion}, toJSON(h)...)
+	return append([]byte{formatVersion}, toJSON(h)...)
 }
 
 func decodeHead(data []byte) (*State, error) {
 	r := wire.NewReader(data)
-	if err := checkVersion("the cluster's metadata", int(r.Byte()), stateVersion); err != nil {
+	if err := checkVersion("the cluster's metadata", int(r.Byte())); err != nil {
 		return nil, err
 	}
 	var h head
@@ -61,7 +69,7 @@ func decodeHead(data []byte) (*State, error) {
 // encode gives the whole state, for a Raft snapshot or a new member: the
 // version, the head, and the entries of each table in order of name.
 func (s *State) encode() []byte {
-	b := wire.AppendBytes([]byte{stateVersion}, s.encodeHead())
+	b := wire.AppendBytes([]byte{formatVersion}, s.encodeHead())
 	for _, name := range slices.Sorted(maps.Keys(s.tables)) {
 		b = wire.AppendCount(b, s.tables[name].Len())
 		for key, value := range s.tables[name].All() {
@@ -73,7 +81,7 @@ func (s *State) encode() []byte {
 
 func decodeState(data []byte) (*State, error) {
 	r := wire.NewReader(data)
-	if err := checkVersion("the cluster's metadata", int(r.Byte()), stateVersion); err != nil {
+	if err := checkVersion("the cluster's metadata", int(r.Byte())); err != nil {
 		return nil, err
 	}
 	s, err := decodeHead(r.Bytes())

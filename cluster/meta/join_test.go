@@ -1,7 +1,7 @@
 package meta
 
 import (
-	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,18 +15,11 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 )
 
-// try runs Join in the background until the function that it returns is called.
-// That gives Join's error.
-func (n *node) try() func() error {
-	ctx, cancel := context.WithCancel(n.t.Context())
-	result := make(chan error, 1)
-	go func() { result <- n.Join(ctx) }()
-	stop := sync.OnceValue(func() error {
-		cancel()
-		return <-result
-	})
-	n.t.Cleanup(func() { _ = stop() })
-	return stop
+// try runs Join in the background, until the test ends.
+func (n *node) try() {
+	var joining sync.WaitGroup
+	joining.Go(func() { _ = n.Join(n.t.Context()) })
+	n.t.Cleanup(joining.Wait)
 }
 
 func checkSameLayout(t *testing.T, nodes ...*node) {
@@ -95,39 +88,40 @@ func TestFoundingSurvivesCrashes(t *testing.T) {
 	t.Parallel()
 	for steps := 1; steps <= 4; steps++ {
 		for _, wiped := range []int{-1, 0, 2} {
-			nodes := openFounders(t, 3, Config{})
-			slices.SortFunc(nodes, func(a, b *node) int { return strings.Compare(a.Self().String(), b.Self().String()) })
-			for _, n := range nodes {
-				n.network.Handle(peer.ServiceJoin, n.serveJoin)
+			t.Run(fmt.Sprintf("steps=%d,wiped=%d", steps, wiped), func(t *testing.T) { crashFounders(t, steps, wiped) })
+		}
+	}
+}
+
+func crashFounders(t *testing.T, steps, wiped int) {
+	nodes := openFounders(t, 3, Config{})
+	slices.SortFunc(nodes, func(a, b *node) int { return strings.Compare(a.Self().String(), b.Self().String()) })
+	for _, n := range nodes {
+		n.network.Handle(peer.ServiceJoin, n.serveJoin)
+	}
+	var founded *State
+	for step := range steps {
+		n := nodes[step%3]
+		if founded, _ = n.found(n.probeSeeds(t.Context())); founded != nil {
+			if err := n.machine.store.replace(founded); err != nil {
+				t.Fatal(err)
 			}
-			var founded *State
-			for step := range steps {
-				n := nodes[step%3]
-				if founded, _ = n.found(n.probeSeeds(t.Context())); founded != nil {
-					if err := n.machine.store.replace(founded); err != nil {
-						t.Fatal(err)
-					}
-				}
-			}
-			if (founded != nil) != (steps == 4) {
-				t.Fatalf("after %d steps, founded: %v", steps, founded != nil)
-			}
-			for i, n := range nodes {
-				if n.stop(); i == wiped {
-					n.config.DataDir = ""
-				}
-				nodes[i] = n.reopen()
-			}
-			introduce(nodes...)
-			join(t, nodes...)
-			for _, n := range nodes {
-				if got := n.State().Cluster; got != nodes[0].State().Cluster || founded != nil && wiped != 0 && got != founded.Cluster {
-					t.Errorf("%d steps, wiped %d: %s is in another cluster", steps, wiped, n.config.Name)
-				}
-			}
-			for _, n := range nodes {
-				n.stop()
-			}
+		}
+	}
+	if (founded != nil) != (steps == 4) {
+		t.Fatalf("after %d steps, founded: %v", steps, founded != nil)
+	}
+	for i, n := range nodes {
+		if n.stop(); i == wiped {
+			n.config.DataDir = ""
+		}
+		nodes[i] = n.reopen()
+	}
+	introduce(nodes...)
+	join(t, nodes...)
+	for _, n := range nodes {
+		if got := n.State().Cluster; got != nodes[0].State().Cluster || founded != nil && wiped != 0 && got != founded.Cluster {
+			t.Errorf("%s is in another cluster", n.config.Name)
 		}
 	}
 }
@@ -264,7 +258,7 @@ func TestOpenRefusesWithOneClearLine(t *testing.T) {
 		}
 	}
 	without := func(name string) func(*Config) {
-		return damaged(func(dir string) error { return os.Remove(filepath.Join(dir, name)) })
+		return damaged(func(dir string) error { return os.RemoveAll(filepath.Join(dir, name)) })
 	}
 	withIdentity := func(text string) func(*Config) {
 		return damaged(func(dir string) error { return os.WriteFile(filepath.Join(dir, identityFile), []byte(text), 0o600) })
@@ -277,6 +271,7 @@ func TestOpenRefusesWithOneClearLine(t *testing.T) {
 		"--shards must be":                          func(c *Config) { c.Shards = MaxShards + 1 },
 		"has lost its " + stateFile:                 without(stateFile),
 		"has lost its " + identityFile:              without(identityFile),
+		"has lost its " + groupFolder:               without(groupFolder),
 		"is damaged":                                withIdentity(""),
 		"version 2, and this build reads version 1": withIdentity(`{"version":2,"node":"x"}`),
 	} {

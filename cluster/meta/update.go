@@ -142,6 +142,12 @@ func (c *Cluster) spread(ctx context.Context, cmd command) {
 	calls.Wait()
 }
 
+func (c *Cluster) handleCalls() {
+	c.handle(kindPropose, c.servePropose)
+	c.handle(kindCommitted, c.serveCommitted)
+	c.handle(kindRevision, c.serveRevision)
+}
+
 // handle serves a kind of call off the link's reader, since each may wait.
 func (c *Cluster) handle(kind peer.Kind, serve func(context.Context, []byte) []byte) {
 	c.links.Handle(kind, func(request peer.Request) {

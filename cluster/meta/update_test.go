@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/flotilla-cache/flotilla/cluster/peer"
 )
 
 func TestUpdatesAreAtomicAndLeaveOldStatesAlone(t *testing.T) {
@@ -53,6 +55,26 @@ func TestUpdatesAreAtomicAndLeaveOldStatesAlone(t *testing.T) {
 	join(t, restarted)
 	checkWorking(t, restarted)
 	check(restarted.State(), "u", map[string][]byte{"y": []byte("5")})
+}
+
+func TestUpdateReturnsOnceConnectedMembersHaveIt(t *testing.T) {
+	t.Parallel()
+	nodes := openFounders(t, 3, Config{})
+	for _, n := range nodes {
+		n.links = peer.NewLinks(n.network, patience) // so that a busy machine takes none down
+		n.handleCalls()
+	}
+	join(t, nodes...)
+	awaitLinks(t, nodes...)
+	for i := range 9 {
+		start := time.Now()
+		nodes[i%3].update(Put("t", "k", []byte(strconv.Itoa(i))))
+		for _, n := range nodes {
+			if n.get("t", "k") != strconv.Itoa(i) && time.Since(start) < spreadTimeout {
+				t.Fatalf("%s lacks update %d", n.config.Name, i)
+			}
+		}
+	}
 }
 
 func TestRepeatedCommandAppliesOnce(t *testing.T) {
@@ -123,11 +145,11 @@ func TestLaggardCatchesUpBySnapshot(t *testing.T) {
 	nodes[0].update(Put("t", "gone", nil))
 	nodes[2].stop()
 	nodes[0].update(Delete("t", "gone"))
+	value, written := make([]byte, snapshotBytes/4), int64(0)
 	eventually(t, "both others have taken snapshots and cut their logs", func() bool {
-		nodes[0].update(Put("t", "big", bytes.Repeat([]byte("x"), snapshotBytes/4)))
-		return !slices.ContainsFunc(nodes[:2], func(n *node) bool {
-			return n.Group().Status().LogBytes+snapshotBytes/2 > int64(n.State().Revision)*snapshotBytes/4-snapshotBytes
-		})
+		nodes[0].update(Put("t", "big", value))
+		written += int64(len(value))
+		return max(nodes[0].Group().Status().LogBytes, nodes[1].Group().Status().LogBytes) < written-snapshotBytes/2
 	})
 	laggard := nodes[2].reopen()
 	join(t, laggard)
