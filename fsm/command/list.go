@@ -51,7 +51,8 @@ func listRows() []Spec {
 		{Name: "lpos", Arity: -3, Flags: ReadOnly, KeyAt: oneKey(KeyRead), Run: lpos,
 			Summary: "Returns the indexes at which an element occurs."},
 		{Name: "lset", Arity: 4, Flags: Write | DenyOOM, KeyAt: oneKey(KeyWrite), Run: lset,
-			Summary: "Replaces the element at an index."},
+			Summary: "Replaces the element at an index.",
+			Differs: []string{"An index beyond 32 bits is out of range. Redis 7.4 drops its upper bits and may replace the wrong element."}},
 		{Name: "linsert", Arity: 5, Flags: Write | DenyOOM | Signals, KeyAt: oneKey(KeyWrite), Run: linsert,
 			Summary: "Adds an element before or after another."},
 		{Name: "lrem", Arity: 4, Flags: Write, KeyAt: oneKey(KeyWrite), Run: lrem,
@@ -74,13 +75,7 @@ func (c *Call) editList(key []byte) (list.List, error) {
 
 // saveList stores a changed list, or deletes an emptied one, and sends event.
 func (c *Call) saveList(key []byte, l *list.List, event string) {
-	if l.Len() == 0 {
-		c.Notify(keyspace.ClassList, event, key)
-		c.deleteKey(key)
-		return
-	}
-	c.Put(key, l.Value())
-	c.Notify(keyspace.ClassList, event, key)
+	c.saveCollection(key, l.Value(), l.Len(), keyspace.ClassList, event)
 }
 
 // indexRange is a first and a last index, either of which counts from the end

@@ -21,13 +21,7 @@ func (c *Call) openZSet(v keyspace.Value) zset.ZSet { return zset.Edit(v, c.Scra
 
 // saveZSet stores a changed set, or deletes an emptied one, and sends event.
 func (c *Call) saveZSet(key []byte, z *zset.ZSet, event string) {
-	if z.Len() == 0 {
-		c.Notify(keyspace.ClassZSet, event, key)
-		c.deleteKey(key)
-		return
-	}
-	c.Put(key, z.Value())
-	c.Notify(keyspace.ClassZSet, event, key)
+	c.saveCollection(key, z.Value(), z.Len(), keyspace.ClassZSet, event)
 }
 
 // storeZSet makes z the value of a STORE's target, and replies with its length.
@@ -154,21 +148,11 @@ func randomScoredMember(c *Call) error {
 }
 
 func zscan(c *Call) error {
-	cursor, err := ParseCursor(c.Args[2])
+	v, cursor, options, err := c.startScan(keyspace.ZSet)
 	if err != nil {
 		return err
 	}
-	z, err := c.readZSet(c.Args[1])
-	if err != nil {
-		return err
-	}
-	var options scanOptions
-	if z.Len() > 0 {
-		if options, err = parseScanOptions(c.Args[3:], keyspace.ZSet); err != nil {
-			return err
-		}
-	}
-	start, written := c.Reply.Mark(), 0
+	z, start, written := zset.Open(v), c.Reply.Mark(), 0
 	cursor = z.Scan(cursor, options.count, func(member []byte, score float64) {
 		if options.matches(member) {
 			var text [32]byte

@@ -45,7 +45,7 @@ func Edit(v keyspace.Value, scratch []byte) List {
 	return l
 }
 
-// Value returns what to store for a list that is not empty, and ends its use.
+// Value returns what to store, and ends the use of the view.
 func (l *List) Value() keyspace.Value {
 	if l.large == nil {
 		return keyspace.Value{Type: keyspace.List, Packed: l.small.Packed()}

@@ -28,12 +28,6 @@ func (t *Tree) Insert(rank int, element []byte) {
 	}
 }
 
-// Replace puts element in place of the one at rank.
-func (t *Tree) Replace(rank int, element []byte) {
-	t.Delete(rank, rank+1)
-	t.Insert(rank, element)
-}
-
 // Delete removes the elements whose rank is at least from and less than to.
 func (t *Tree) Delete(from, to int) {
 	if from >= to {
@@ -50,9 +44,7 @@ func (t *Tree) Delete(from, to int) {
 }
 
 // insert adds element below the branch n, which may be left with too many
-// children for its parent to split. atEnd says that rank is an end of the whole
-// tree: full nodes there are left full rather than halved, since a queue or a
-// log will never come back to fill them.
+// children for its parent to split. atEnd says that rank is an end of the whole tree.
 func (t *Tree) insert(n *node, rank int, element []byte, atEnd bool) {
 	t.ownBranch(n)
 	i, within := n.locate(rank)
@@ -95,17 +87,17 @@ func (t *Tree) insertBesideFullLeaf(parent *node, i, rank int, element []byte, a
 	large := len(element) > maxLeafBytes/2
 	for !parent.children[i].hasRoom(element) {
 		full := &parent.children[i]
-		if (rank == 0 || rank == full.count) && (atEnd || large || full.count == 1) {
+		cut := cutPoint(full.count, rank, atEnd)
+		if large || full.count == 1 {
+			cut = rank
+		}
+		if cut == 0 || cut == full.count {
 			if cap(full.chunk)-len(full.chunk) > len(full.chunk)/4 {
 				*full = t.leaf(full.chunk, full.count, 0)
 			}
 			i, rank = i+min(rank, 1), 0
 			parent.children = slices.Insert(parent.children, i, node{})
 			break
-		}
-		cut := full.count / 2
-		if large {
-			cut = rank
 		}
 		offset := full.offset(cut)
 		right := t.leaf(full.chunk[offset:], full.count-cut, 0)
@@ -118,15 +110,24 @@ func (t *Tree) insertBesideFullLeaf(parent *node, i, rank int, element []byte, a
 	t.insertInLeaf(&parent.children[i], rank, element)
 }
 
+// cutPoint returns where to cut a full node of n items. At an end of the tree
+// the inner part stays nearly full, since a queue or a log never comes back to
+// fill it. The outer part gets a few items, or else a stack that hovers there
+// would make and drop a node with every push and pop.
+func cutPoint(n, rank int, atEnd bool) int {
+	switch {
+	case !atEnd:
+		return n / 2
+	case rank == 0:
+		return n / 8
+	}
+	return n - n/8
+}
+
 // splitBranch makes two branches of parent.children[i], after an insertion at rank.
 func (t *Tree) splitBranch(parent *node, i, rank int, atEnd bool) {
 	children := parent.children[i].children
-	cut := len(children) / 2
-	if atEnd && rank == 0 {
-		cut = 1
-	} else if atEnd {
-		cut = len(children) - 1
-	}
+	cut := cutPoint(len(children), rank, atEnd)
 	parent.children[i] = t.branch(slices.Clone(children[:cut]))
 	parent.children = slices.Insert(parent.children, i+1, t.branch(slices.Clone(children[cut:])))
 }

@@ -72,9 +72,6 @@ func (m *modelled) change(random *rand.Rand, maxLength int, growing bool) {
 	case n == 0 || roll < 300 || (growing && roll < 850):
 		m.tree.Insert(rank, element)
 		m.model = slices.Insert(m.model, rank, element)
-	case roll%10 == 0:
-		m.tree.Replace(min(rank, n-1), element)
-		m.model[min(rank, n-1)] = element
 	default:
 		from := min(rank, n-1)
 		to := from + 1

@@ -43,7 +43,7 @@ func Edit(v keyspace.Value, scratch []byte, seed uint64) ZSet {
 	return z
 }
 
-// Value returns what to store for a set that is not empty, and ends its use.
+// Value returns what to store, and ends the use of the view.
 func (z *ZSet) Value() keyspace.Value {
 	if z.large != nil {
 		return keyspace.Value{Type: keyspace.ZSet, Object: z.large}
