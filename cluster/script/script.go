@@ -102,7 +102,10 @@ func cutShebang(source string) (words []string, body string, ok bool) {
 	if end < 0 {
 		return nil, "", false
 	}
-	args, _ := resp.SplitArgs([]byte(source[:end]))
+	args, balanced := resp.SplitWords([]byte(source[:end]), nil)
+	if !balanced {
+		args = nil
+	}
 	for _, arg := range args {
 		words = append(words, string(arg))
 	}

@@ -262,8 +262,12 @@ func (u *unpacker) items(count, depth int) lua.LValue {
 	u.c.Reserve(vm.TableBytes)
 	table := vm.NewTable(min(count, sizeHint), 0)
 	for i := range count {
-		// Nils too go in the array, so that # and unpack see past them.
-		table.RawSetInt(i+1, u.value(depth+1))
+		item := u.value(depth + 1)
+		if i > 0 && item != lua.LNil && table.RawGetInt(i) == lua.LNil {
+			// After a nil the items are hashed.
+			u.c.Reserve(vm.HashBytes)
+		}
+		vm.SetInt(table, i+1, item)
 	}
 	return table
 }

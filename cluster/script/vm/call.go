@@ -81,7 +81,7 @@ func (c Call) ReturnString(text string) int { return c.Return(lua.LString(text))
 // Invoke calls fn and returns its first result.
 func (c Call) Invoke(fn lua.LValue, args ...lua.LValue) lua.LValue {
 	if c.nativeDepth >= maxNativeDepth {
-		c.Raise(lua.LString("C stack overflow"))
+		c.fail("C stack overflow")
 	}
 	c.Push(fn)
 	c.Return(args...)
