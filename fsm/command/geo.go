@@ -10,7 +10,7 @@ import (
 )
 
 func geoRows() []Spec {
-	const store = Write | DenyOOM
+	const store = Write | DenyOOM | Signals
 	read := oneKey(KeyRead)
 	differs := []string{
 		"Places at equal distance keep the order of an unsorted search. Redis leaves their order to its sort.",

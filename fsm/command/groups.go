@@ -3,6 +3,7 @@ package command
 import (
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 	"github.com/flotilla-cache/flotilla/fsm/list"
+	"github.com/flotilla-cache/flotilla/fsm/stream"
 	"github.com/flotilla-cache/flotilla/fsm/zset"
 )
 
@@ -29,6 +30,9 @@ func rowGroups() []rowGroup {
 		{GroupGeneric, sortRows()},
 
 		// Streams, HyperLogLog and serialized values.
+		{GroupStream, streamRows()},
+		{GroupHyperLogLog, hyperLogLogRows()},
+		{GroupGeneric, dumpRows()},
 
 		// Commands that the proxy serves.
 	}
@@ -48,5 +52,6 @@ func Codecs() *keyspace.Codecs {
 		keyspace.ZSet: zset.Codec(),
 
 		// Streams.
+		keyspace.Stream: stream.Codec(),
 	}
 }

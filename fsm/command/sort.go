@@ -118,7 +118,7 @@ func (q *sortQuery) lookUp(c *Call, p *sortPattern, element []byte) (value []byt
 	q.key = append(append(append(q.key[:0], p.prefix...), element...), p.suffix...)
 	switch e := c.ReadAny(q.key); {
 	case p.field == nil && e.Type == keyspace.String:
-		return e.Packed, true
+		return stringBytes(e.Value), true
 	case p.field != nil && e.Type == keyspace.Hash:
 		h := hash.Open(e.Value)
 		return h.Get(p.field)

@@ -27,7 +27,7 @@ func TestTranscripts(t *testing.T) {
 	}
 }
 
-func transcriptPaths(t *testing.T) []string {
+func transcriptPaths(t testing.TB) []string {
 	paths, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no transcripts: %v", err)

@@ -1,8 +1,9 @@
 package command
 
 func zsetRows() []Spec {
-	const add = Write | DenyOOM | Fast
-	const store = Write | DenyOOM
+	// A new member can end the wait of BZPOPMIN, so it signals as a push does.
+	const add = Write | DenyOOM | Fast | Signals
+	const store = Write | DenyOOM | Signals
 	read, write, pop := oneKey(KeyRead), oneKey(KeyWrite), oneKey(KeyReadWrite)
 	beforeTimeout := []KeyRange{keysFrom(1, -2, KeyReadWrite)}
 	inputs := []KeyRange{countedKeys(1, KeyRead)}

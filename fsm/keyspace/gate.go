@@ -179,6 +179,16 @@ func (g *Gate) Put(key []byte, v Value) {
 	g.put(at, Entry{v, old.Deadline}, old.Type)
 }
 
+// Update is Put for a change to an existing key that can end no wait, such as
+// a consumer's visit to a stream. Were waiters woken, their retries would wake
+// each other for ever.
+func (g *Gate) Update(key []byte, v Value) {
+	if at := g.locate(key); g.mayWrite() {
+		g.space.put(at, Entry{v, g.space.find(at, 0).Deadline}, g.now)
+		g.markChanged(key, v.Type, false)
+	}
+}
+
 // Replace stores v with a new deadline, or 0 for none, whatever key held before.
 func (g *Gate) Replace(key []byte, v Value, deadline int64) {
 	at := g.locate(key)

@@ -14,7 +14,9 @@ type ID rdb.StreamID
 func MaxID() ID { return ID{Ms: math.MaxUint64, Seq: math.MaxUint64} }
 
 // Less reports whether id comes before other.
-func (id ID) Less(other ID) bool { return id.Ms < other.Ms || (id.Ms == other.Ms && id.Seq < other.Seq) }
+func (id ID) Less(other ID) bool {
+	return id.Ms < other.Ms || (id.Ms == other.Ms && id.Seq < other.Seq)
+}
 
 // IsZero reports whether id is 0-0.
 func (id ID) IsZero() bool { return id == ID{} }
