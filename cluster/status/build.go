@@ -1,0 +1,120 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/flotilla-cache/flotilla/cluster/group"
+	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/slots"
+)
+
+// Build describes the cluster. Reports has an entry for each node that answered.
+func Build(state *meta.State, members []meta.MemberStatus, reports map[peer.NodeID]Report) Cluster {
+	cluster := Cluster{ID: state.Cluster.String(), Replicas: state.Replicas}
+	for _, member := range members {
+		cluster.Nodes = append(cluster.Nodes, describeNode(member, reports))
+	}
+	slices.SortStableFunc(cluster.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	for _, placed := range state.Shards {
+		shard := describeShard(state, placed, reports)
+		cluster.Shards = append(cluster.Shards, shard)
+		cluster.Keys += shard.Keys
+	}
+	cluster.diagnose()
+	return cluster
+}
+
+func describeNode(member meta.MemberStatus, reports map[peer.NodeID]Report) Node {
+	node := Node{
+		Name: member.Name, ID: member.ID.String(), Zone: member.Zone, Address: member.Address,
+		State: Down, Former: member.Successor != 0,
+	}
+	report, answered := reports[member.ID]
+	if answered {
+		node.State = Up
+	} else if member.Connected {
+		node.State = Silent
+	}
+	for _, replica := range report.Replicas {
+		node.Replicas++
+		if replica.Leading {
+			node.Leads++
+		}
+		node.Keys += replica.Keys()
+		node.UsedBytes += replica.Stats.UsedBytes
+	}
+	return node
+}
+
+// Keys counts the keys in the databases that clients can select.
+func (r Replica) Keys() (keys int) {
+	for _, count := range r.Stats.Keys[:keyspace.Databases] {
+		keys += count
+	}
+	return keys
+}
+
+func (r Report) replicaOf(shard slots.Shard) (Replica, bool) {
+	if i := slices.IndexFunc(r.Replicas, func(r Replica) bool { return r.Shard == shard }); i >= 0 {
+		return r.Replicas[i], true
+	}
+	return Replica{}, false
+}
+
+func describeShard(state *meta.State, placed meta.Shard, reports map[peer.NodeID]Report) Shard {
+	best, bestID := foremost(placed, reports)
+	shard := Shard{ID: placed.ID, Slots: placed.Ranges, Term: best.Raft.Term, Keys: best.Keys(), UsedBytes: best.Stats.UsedBytes}
+	for index, keys := range best.Stats.Keys[:keyspace.Databases] {
+		if keys > 0 {
+			shard.Databases = append(shard.Databases, Database{index, keys, best.Stats.Expires[index]})
+		}
+	}
+	for _, id := range placed.Replicas {
+		member, _ := state.Member(id.Node)
+		described := Copy{Node: member.Name, NodeID: id.Node.String(), State: Behind}
+		replica, running := reports[id.Node].replicaOf(placed.ID)
+		follower := followerOf(best.Raft, id)
+		described.Lag = follower.Lag
+		switch {
+		case !running:
+			described.State = Missing
+		case id == bestID && best.Leading:
+			described.State, shard.Leader = Leading, member.Name
+		case !slices.Contains(best.Raft.Voters, id):
+			described.State = Joining
+		case replica.CaughtUp && follower.Reachable:
+			described.State = Following
+		}
+		shard.Replicas = append(shard.Replicas, described)
+	}
+	return shard
+}
+
+// foremost returns the replica whose view counts. Reports are not taken at one
+// instant, so two may claim to lead: the later term is right.
+func foremost(placed meta.Shard, reports map[peer.NodeID]Report) (best Replica, bestID group.ReplicaID) {
+	for _, id := range placed.Replicas {
+		replica, running := reports[id.Node].replicaOf(placed.ID)
+		if running && (bestID == group.ReplicaID{} || outranks(replica, best)) {
+			best, bestID = replica, id
+		}
+	}
+	return best, bestID
+}
+
+func outranks(a, b Replica) bool {
+	if a.Leading != b.Leading {
+		return a.Leading
+	}
+	return cmp.Or(cmp.Compare(a.Raft.Term, b.Raft.Term), cmp.Compare(a.Raft.AppliedIndex, b.Raft.AppliedIndex)) > 0
+}
+
+func followerOf(leader group.Status, id group.ReplicaID) group.FollowerStatus {
+	if i := slices.IndexFunc(leader.Followers, func(f group.FollowerStatus) bool { return f.ID == id }); i >= 0 {
+		return leader.Followers[i]
+	}
+	return group.FollowerStatus{}
+}
