@@ -16,7 +16,7 @@ func setRows() []Spec {
 			Summary: "Adds members to a set."},
 		{Name: "srem", Arity: -3, Flags: Write | Fast, KeyAt: oneKey(KeyWrite), Run: srem,
 			Summary: "Removes members from a set."},
-		{Name: "smove", Arity: 4, Flags: Write | Fast, KeyAt: []KeyRange{keyAt(1, KeyReadWrite), keyAt(2, KeyWrite)}, Run: smove,
+		{Name: "smove", Arity: 4, Flags: Write | Fast, KeyAt: []KeyRange{keyAt(1, KeyReadWrite), keyAt(2, KeyWrite)}, Spread: MoveMember, Run: smove,
 			Summary: "Moves a member from one set to another."},
 		{Name: "spop", Arity: -2, Flags: Write | Fast, KeyAt: oneKey(KeyReadWrite), Run: spop,
 			Summary: "Removes random members from a set and returns them."},

@@ -146,6 +146,14 @@ const (
 	ByCursor
 	// AnyShard tries shards in random order until a reply is not null.
 	AnyShard
+	// FirstKey runs it with one key at a time, until a reply is not null.
+	FirstKey
+	// PerStream runs it with each stream alone, and joins the replies.
+	PerStream
+	// MoveElement pushes to its second key what it pops from its first.
+	MoveElement
+	// MoveMember adds to its second key what it removes from its first.
+	MoveMember
 )
 
 // Merge says how the replies of Split or EveryShard become one.

@@ -10,9 +10,9 @@ import (
 
 func streamReadRows() []Spec {
 	return []Spec{
-		{Name: "xread", Arity: -4, Flags: ReadOnly | Blocking, FindKeys: streamKeys(KeyRead), Run: xread,
+		{Name: "xread", Arity: -4, Flags: ReadOnly | Blocking, FindKeys: streamKeys(KeyRead), Spread: PerStream, Run: xread,
 			Summary: "Returns the entries of streams after given IDs, and can wait for some."},
-		{Name: "xreadgroup", Arity: -7, Flags: Write | Blocking, FindKeys: streamKeys(KeyReadWrite), Run: xreadgroup,
+		{Name: "xreadgroup", Arity: -7, Flags: Write | Blocking, FindKeys: streamKeys(KeyReadWrite), Spread: PerStream, Run: xreadgroup,
 			Summary: "Delivers new or pending entries to a group's consumer, and can wait for some.",
 			Differs: []string{"A change to a consumer group, by this or any other command, counts for WATCH: it is a write like any other."}},
 	}

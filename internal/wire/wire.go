@@ -155,3 +155,17 @@ func AppendStrings[T ~string | ~[]byte](dst []byte, list []T) []byte {
 	}
 	return dst
 }
+
+// AppendNumbers appends a list of numbers, none negative, behind their count.
+func AppendNumbers[T ~int | ~uint16 | ~uint64](dst []byte, list []T) []byte {
+	dst = AppendCount(dst, len(list))
+	for _, n := range list {
+		dst = binary.AppendUvarint(dst, uint64(n))
+	}
+	return dst
+}
+
+// ReadNumbers reads what AppendNumbers wrote.
+func ReadNumbers[T ~uint16 | ~uint64](r *Reader) []T {
+	return ReadList(r, func(r *Reader) T { return T(r.Uvarint()) })
+}
