@@ -1,0 +1,153 @@
+package protocol
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/flotilla-cache/flotilla/cluster/bus"
+	"github.com/flotilla-cache/flotilla/fsm"
+	"github.com/flotilla-cache/flotilla/fsm/command"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/internal/resp"
+	"github.com/flotilla-cache/flotilla/internal/wire"
+)
+
+// Key is a key in a database.
+type Key struct {
+	DB   int
+	Name string
+}
+
+func appendKeys(dst []byte, keys []Key) []byte {
+	dst = wire.AppendCount(dst, len(keys))
+	for _, key := range keys {
+		dst = key.appendTo(dst)
+	}
+	return dst
+}
+
+func (k Key) appendTo(dst []byte) []byte { return wire.AppendBytes(append(dst, byte(k.DB)), k.Name) }
+
+func readKey(in *wire.Reader) Key { return Key{int(in.Byte()) % keyspace.Databases, in.Text()} }
+
+// Watch is keys that a connection watches.
+type Watch struct {
+	// ID is unique on the connection's node.
+	ID   uint64
+	Keys []Key
+}
+
+// AppendTo appends the watch's encoding.
+func (w *Watch) AppendTo(dst []byte) []byte {
+	return appendKeys(binary.AppendUvarint(dst, w.ID), w.Keys)
+}
+
+// ReadWatch reads what AppendTo wrote.
+func ReadWatch(in *wire.Reader) Watch { return Watch{in.Uvarint(), wire.ReadList(in, readKey)} }
+
+// Program is a run that is tried out before it is logged. Beside data commands
+// it may hold scripts and SELECT.
+type Program struct {
+	fsm.Run
+	// Atomic makes all commands one unit, as EXEC does. Without it, each is its own.
+	Atomic bool
+	// Polite makes a blocking command wait until older waiters have been served.
+	Polite bool
+	// Tracked asks for the keys that scripts read.
+	Tracked bool
+	// Watch aborts an atomic program if one of its keys has changed.
+	Watch Watch
+}
+
+// AppendTo appends the program's encoding.
+func (p *Program) AppendTo(dst []byte) []byte {
+	dst = wire.AppendBool(wire.AppendBool(p.Run.AppendTo(dst), p.Atomic), p.Polite)
+	return p.Watch.AppendTo(wire.AppendBool(dst, p.Tracked))
+}
+
+// ReadProgram reads what AppendTo wrote, into the decoder's memory.
+func ReadProgram(in *wire.Reader, decoder *fsm.Decoder) Program {
+	return Program{decoder.Run(in), in.Bool(), in.Bool(), in.Bool(), ReadWatch(in)}
+}
+
+// Outcome is what became of a program.
+type Outcome struct {
+	fsm.Result
+	// Refusal, if not empty, is the whole reply to an atomic program that
+	// changed nothing.
+	Refusal []byte
+	// Wait is set if the last command would block.
+	Wait *command.Wait
+	// Messages are those that scripts published. The caller sends them.
+	Messages []bus.Message
+	// Reads are the keys that the scripts of a tracked program read.
+	Reads []string
+}
+
+// Reset empties the outcome, for replies in the given protocol.
+func (o *Outcome) Reset(version resp.Version) {
+	o.Result.Reset(version)
+	o.Refusal, o.Wait, o.Messages, o.Reads = nil, nil, nil, nil
+}
+
+// RefuseWatched gives the reply of an EXEC whose watched keys have changed.
+func (o *Outcome) RefuseWatched() {
+	w := resp.Writer{Version: o.Replies.Version}
+	w.NullArray()
+	o.Refusal = w.Buf
+}
+
+// AppendTo appends the outcome's encoding.
+func (o *Outcome) AppendTo(dst []byte) []byte {
+	dst = wire.AppendBool(wire.AppendBytes(o.Result.AppendTo(dst), o.Refusal), o.Wait != nil)
+	if o.Wait != nil {
+		dst = append(binary.AppendVarint(dst, o.Wait.TimeoutMillis), byte(o.Wait.Type))
+		dst = wire.AppendStrings(dst, o.Wait.RetryArgs)
+	}
+	dst = wire.AppendCount(dst, len(o.Messages))
+	for _, m := range o.Messages {
+		dst = wire.AppendBytes(wire.AppendBytes(append(dst, byte(m.Space)), m.Channel), m.Payload)
+	}
+	return wire.AppendStrings(dst, o.Reads)
+}
+
+// Decode reads what AppendTo wrote, and keeps nothing of the input.
+func (o *Outcome) Decode(in *wire.Reader) {
+	o.Result.Decode(in)
+	o.Refusal, o.Wait = readCopy(in), nil
+	if in.Bool() {
+		o.Wait = &command.Wait{TimeoutMillis: in.Varint(), Type: keyspace.Type(in.Byte()), RetryArgs: wire.ReadList(in, readCopy)}
+	}
+	o.Messages = wire.ReadList(in, func(in *wire.Reader) bus.Message {
+		return bus.Message{Space: bus.Space(in.Byte()), Channel: readCopy(in), Payload: readCopy(in)}
+	})
+	o.Reads = in.Strings()
+}
+
+func readCopy(in *wire.Reader) []byte { return bytes.Clone(in.Bytes()) }
+
+// Waiter is a blocked command, as one shard knows it.
+type Waiter struct {
+	// ID is unique on the connection's node.
+	ID uint64
+	// Since is when the command began, in Unix nanoseconds. The oldest goes first.
+	Since int64
+	Keys  []Key
+	Type  keyspace.Type
+	// Takes says that the command consumes what it finds, so that such waiters
+	// must wake one at a time.
+	Takes bool
+	// Group is the consumer group that a stream's reader takes from.
+	Group string
+}
+
+// AppendTo appends the waiter's encoding.
+func (w *Waiter) AppendTo(dst []byte) []byte {
+	dst = appendKeys(binary.AppendVarint(binary.AppendUvarint(dst, w.ID), w.Since), w.Keys)
+	return wire.AppendBytes(wire.AppendBool(append(dst, byte(w.Type)), w.Takes), w.Group)
+}
+
+// ReadWaiter reads what AppendTo wrote.
+func ReadWaiter(in *wire.Reader) Waiter {
+	return Waiter{in.Uvarint(), in.Varint(), wire.ReadList(in, readKey), keyspace.Type(in.Byte()), in.Bool(), in.Text()}
+}
