@@ -35,6 +35,7 @@ func rowGroups() []rowGroup {
 		{GroupGeneric, dumpRows()},
 
 		// Commands that the proxy serves.
+		{GroupServer, aclRows()},
 	}
 }
 

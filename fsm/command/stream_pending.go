@@ -15,9 +15,9 @@ func streamPendingRows() []Spec {
 			Summary: "Acknowledges entries that a group was given."},
 		{Name: "xpending", Arity: -3, Flags: ReadOnly, KeyAt: oneKey(KeyRead), Run: xpending,
 			Summary: "Sums up or lists what a group has not acknowledged."},
-		{Name: "xclaim", Arity: -6, Flags: Write | Fast, KeyAt: oneKey(KeyReadWrite), Run: xclaim,
+		{Name: "xclaim", Arity: -6, Flags: Write | Fast, KeyAt: oneKey(KeyWrite), Run: xclaim,
 			Summary: "Hands the named pending entries to another consumer."},
-		{Name: "xautoclaim", Arity: -6, Flags: Write | Fast, KeyAt: oneKey(KeyReadWrite), Run: xautoclaim,
+		{Name: "xautoclaim", Arity: -6, Flags: Write | Fast, KeyAt: oneKey(KeyWrite), Run: xautoclaim,
 			Summary: "Hands entries that have been pending too long to another consumer."},
 	}
 }
