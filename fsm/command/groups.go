@@ -1,6 +1,7 @@
 package command
 
 import (
+	"github.com/flotilla-cache/flotilla/fsm/blob"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 	"github.com/flotilla-cache/flotilla/fsm/list"
 	"github.com/flotilla-cache/flotilla/fsm/stream"
@@ -17,6 +18,12 @@ func rowGroups() []rowGroup {
 	return []rowGroup{
 		// Strings and keys.
 		{GroupString, stringRows()},
+		{GroupString, stringSetRows()},
+		{GroupBitmap, bitmapRows()},
+		{GroupGeneric, genericRows()},
+		{GroupGeneric, expireRows()},
+		{GroupGeneric, databaseRows()},
+		{GroupGeneric, objectRows()},
 
 		// Hashes and sets.
 		{GroupHash, hashRows()},
@@ -43,6 +50,7 @@ func rowGroups() []rowGroup {
 func Codecs() *keyspace.Codecs {
 	return &keyspace.Codecs{
 		// Strings.
+		keyspace.String: blob.Codec(),
 
 		// Hashes and sets.
 		keyspace.Hash: hashCodec(),

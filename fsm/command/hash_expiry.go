@@ -9,21 +9,21 @@ import (
 
 func hashExpiryRows() []Spec {
 	return []Spec{
-		{Name: "hexpire", Arity: -6, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: fieldClock{1000, true}.expire,
+		{Name: "hexpire", Arity: -6, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: clock{1000, true}.expire,
 			Summary: "Makes fields of a hash expire after some seconds."},
-		{Name: "hpexpire", Arity: -6, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: fieldClock{1, true}.expire,
+		{Name: "hpexpire", Arity: -6, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: clock{1, true}.expire,
 			Summary: "Makes fields of a hash expire after some milliseconds."},
-		{Name: "hexpireat", Arity: -6, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: fieldClock{1000, false}.expire,
+		{Name: "hexpireat", Arity: -6, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: clock{1000, false}.expire,
 			Summary: "Makes fields of a hash expire at a Unix time in seconds."},
-		{Name: "hpexpireat", Arity: -6, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: fieldClock{1, false}.expire,
+		{Name: "hpexpireat", Arity: -6, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: clock{1, false}.expire,
 			Summary: "Makes fields of a hash expire at a Unix time in milliseconds."},
-		{Name: "httl", Arity: -5, Flags: ReadOnly | Fast, KeyAt: oneKey(KeyRead), Run: fieldClock{1000, true}.tell,
+		{Name: "httl", Arity: -5, Flags: ReadOnly | Fast, KeyAt: oneKey(KeyRead), Run: clock{1000, true}.tell,
 			Summary: "Returns the seconds that fields of a hash have left."},
-		{Name: "hpttl", Arity: -5, Flags: ReadOnly | Fast, KeyAt: oneKey(KeyRead), Run: fieldClock{1, true}.tell,
+		{Name: "hpttl", Arity: -5, Flags: ReadOnly | Fast, KeyAt: oneKey(KeyRead), Run: clock{1, true}.tell,
 			Summary: "Returns the milliseconds that fields of a hash have left."},
-		{Name: "hexpiretime", Arity: -5, Flags: ReadOnly | Fast, KeyAt: oneKey(KeyRead), Run: fieldClock{1000, false}.tell,
+		{Name: "hexpiretime", Arity: -5, Flags: ReadOnly | Fast, KeyAt: oneKey(KeyRead), Run: clock{1000, false}.tell,
 			Summary: "Returns the Unix times in seconds at which fields of a hash expire."},
-		{Name: "hpexpiretime", Arity: -5, Flags: ReadOnly | Fast, KeyAt: oneKey(KeyRead), Run: fieldClock{1, false}.tell,
+		{Name: "hpexpiretime", Arity: -5, Flags: ReadOnly | Fast, KeyAt: oneKey(KeyRead), Run: clock{1, false}.tell,
 			Summary: "Returns the Unix times in milliseconds at which fields of a hash expire."},
 		{Name: "hpersist", Arity: -5, Flags: Write | Fast, KeyAt: oneKey(KeyWrite), Run: hpersist,
 			Summary: "Stops fields of a hash from expiring."},
@@ -75,20 +75,20 @@ func parseFields(args [][]byte, badCount error) ([][]byte, error) {
 	return args[2:], err
 }
 
-// fieldClock is a way in which commands give and take times.
-type fieldClock struct {
+// clock is a way in which commands give and take times.
+type clock struct {
 	unitMillis int64
 	relative   bool
 }
 
-func (k fieldClock) origin(c *Call) int64 {
+func (k clock) origin(c *Call) int64 {
 	if k.relative {
 		return c.Now()
 	}
 	return 0
 }
 
-func (k fieldClock) parseDeadline(c *Call, arg []byte) (int64, error) {
+func (k clock) parseDeadline(c *Call, arg []byte) (int64, error) {
 	switch n, err := parseInt(arg); {
 	case err != nil:
 		return 0, err
@@ -135,7 +135,7 @@ func (c *Call) saveHashIf(h *hash.Hash, event string) {
 	}
 }
 
-func (k fieldClock) expire(c *Call) error {
+func (k clock) expire(c *Call) error {
 	h, err := c.editHash()
 	if err != nil {
 		return err
@@ -192,7 +192,7 @@ func (c *Call) replyDeadlines(h *hash.Hash, timed func(field []byte, deadline in
 	return nil
 }
 
-func (k fieldClock) tell(c *Call) error {
+func (k clock) tell(c *Call) error {
 	h, err := c.readHash()
 	if err != nil {
 		return err
@@ -249,12 +249,12 @@ type fieldOptions struct {
 	ifNone, ifAll bool
 }
 
-func parseFieldClock(arg []byte) (k fieldClock, ok bool) {
+func parseClock(arg []byte) (k clock, ok bool) {
 	switch {
 	case is(arg, "ex"), is(arg, "exat"):
-		return fieldClock{1000, len(arg) == 2}, true
+		return clock{1000, len(arg) == 2}, true
 	case is(arg, "px"), is(arg, "pxat"):
-		return fieldClock{1, len(arg) == 2}, true
+		return clock{1, len(arg) == 2}, true
 	default:
 		return k, false
 	}
@@ -268,7 +268,7 @@ func (c *Call) parseFieldOptions(setting bool) (o fieldOptions, err error) {
 	for args := c.Args[2:]; len(args) > 0 && err == nil; {
 		option := args[0]
 		args = args[1:]
-		switch clock, timed := parseFieldClock(option); {
+		switch clock, timed := parseClock(option); {
 		case is(option, "fields"):
 			args, err = o.takeFields(args, perField)
 		case (timed || is(option, untimed)) && (o.timed || o.untimed):

@@ -16,7 +16,7 @@ type Handler func(c *Call) error
 // Spec is one row of the table: a command or a subcommand.
 type Spec struct {
 	// Name is in lower case. A subcommand's is "object|encoding", and its
-	// container needs a row too.
+	// container needs a row too, anywhere in the table.
 	Name string
 	// Arity counts the name too. A negative one is a minimum.
 	Arity int
@@ -31,9 +31,12 @@ type Spec struct {
 	FindKeys func(args [][]byte, dst []KeyPos) []KeyPos
 	Spread   Spread
 	Merge    Merge
-	// Group is that of the row's list in the table, unless the row sets it.
+	// Group is that of a subcommand's container, or else of the row's list in the
+	// table, unless the row sets it.
 	Group   Group
 	Summary string
+	// Usage shows a subcommand's arguments in HELP, as in "<key> [FULL]".
+	Usage string
 	// Differs lists each difference from Redis, with its reason.
 	Differs []string
 	// Run is nil for a container, and for commands that the proxy serves.
@@ -42,8 +45,10 @@ type Spec struct {
 	// ID numbers the rows of a table densely from 0. It differs between
 	// releases, so it must not be stored or sent.
 	ID int
-	// Subcommands are a container's rows. The table fills them in.
+	// Subcommands are a container's rows, and Container leads back from each.
+	// The table fills them in.
 	Subcommands []*Spec
+	Container   *Spec
 }
 
 // Flag is a set of Redis's command flags.
@@ -74,6 +79,9 @@ const (
 	// HiddenKeys marks a command that may read keys beyond those that Keys
 	// finds, as SORT does through BY and GET.
 	HiddenKeys
+	// OtherDB marks a command that may use its keys' names in a database other
+	// than the connection's, as MOVE does.
+	OtherDB
 )
 
 // Is reports whether the command has any of the flags.
@@ -208,6 +216,14 @@ type KeyRange struct {
 	// and that Last means nothing.
 	Counted bool
 	Mode    KeyMode
+	// Vary, if set, gives the mode for a command's arguments, and Mode is the
+	// most that it can be.
+	Vary func(args [][]byte) KeyMode
+}
+
+// varyingKey is oneKey for a command whose options decide the mode.
+func varyingKey(mode func(args [][]byte) KeyMode) []KeyRange {
+	return []KeyRange{{First: 1, Last: 1, Step: 1, Mode: KeyReadWrite, Vary: mode}}
 }
 
 // oneKey describes a command whose only key is its first argument.
@@ -225,15 +241,20 @@ func countedKeys(countIndex int, mode KeyMode) KeyRange {
 }
 
 // Keys appends the positions of the keys in args, which must fit the arity, to
-// dst. Keys behind an invalid count are left out, as the handler will refuse it.
+// dst. Keys behind an invalid count, or in pairs of which one is cut short, are
+// left out, as the handler will refuse the command.
 func (s *Spec) Keys(args [][]byte, dst []KeyPos) []KeyPos {
 	if s.FindKeys != nil {
 		return s.FindKeys(args, dst)
 	}
 	for i := range s.KeyAt {
 		r := &s.KeyAt[i]
+		mode := r.Mode
+		if r.Vary != nil {
+			mode = r.Vary(args)
+		}
 		for index, last := r.First, r.last(args); index <= last; index += r.Step {
-			dst = append(dst, KeyPos{index, r.Mode})
+			dst = append(dst, KeyPos{index, mode})
 		}
 	}
 	return dst
@@ -247,6 +268,8 @@ func (r *KeyRange) last(args [][]byte) int {
 			return 0
 		}
 		return r.First + (int(n)-1)*r.Step
+	case r.Step > 1 && (len(args)-r.First)%r.Step != 0:
+		return 0
 	case r.Last < 0:
 		return len(args) + r.Last
 	default:

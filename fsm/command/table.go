@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -24,11 +25,11 @@ func NewTable() *Table {
 	for _, g := range rowGroups() {
 		for i := range g.rows {
 			spec := &g.rows[i]
-			spec.complete(len(t.all), g.group)
-			t.all = append(t.all, spec)
+			spec.ID, t.all = len(t.all), append(t.all, spec)
 			if strings.Contains(spec.Name, "|") {
 				continue
 			}
+			spec.Group = cmp.Or(spec.Group, g.group)
 			place := t.place([]byte(spec.Name))
 			if *place != nil {
 				panic("command: two rows for " + spec.Name)
@@ -40,17 +41,17 @@ func NewTable() *Table {
 		if name, _, isSub := strings.Cut(spec.Name, "|"); isSub {
 			container := t.Named(name)
 			container.Subcommands = append(container.Subcommands, spec)
+			spec.Container, spec.Group = container, cmp.Or(spec.Group, container.Group)
 		}
+	}
+	for _, spec := range t.all {
+		spec.complete()
 	}
 	return t
 }
 
 // complete fills in what follows from the rest of a row.
-func (s *Spec) complete(id int, group Group) {
-	s.ID = id
-	if s.Group == "" {
-		s.Group = group
-	}
+func (s *Spec) complete() {
 	for _, r := range s.KeyAt {
 		if r.Counted {
 			s.Flags |= MovableKeys
@@ -59,7 +60,9 @@ func (s *Spec) complete(id int, group Group) {
 	if s.FindKeys != nil {
 		s.Flags |= MovableKeys
 	}
-	s.ACL |= s.Group.category()
+	if len(s.Subcommands) == 0 {
+		s.ACL |= s.Group.category()
+	}
 	for flag, category := range map[Flag]Category{
 		Write: ACLWrite, Admin: ACLAdmin | ACLDangerous, PubSub: ACLPubSub, Fast: ACLFast, Blocking: ACLBlocking,
 	} {
