@@ -2,7 +2,6 @@ package command
 
 import (
 	"bytes"
-	"iter"
 	"slices"
 	"strings"
 
@@ -46,27 +45,24 @@ func (t *Table) chosen(names [][]byte) (specs []*Spec) {
 	return specs
 }
 
-// namesOfBits yields a word of names for each bit that is set, lowest first.
-func namesOfBits(set uint32, names string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for i, name := range strings.Fields(names) {
-			if set>>i&1 != 0 && !yield(name) {
-				return
-			}
+// names returns the names of the flags that Redis has too.
+func (f Flag) names() (names []string) {
+	const all = "write readonly denyoom admin pubsub noscript blocking loading stale " +
+		"skip_monitor skip_slowlog fast no_auth no_mandatory_keys no_multi movablekeys allow_busy"
+	for bit, name := range strings.Fields(all) {
+		if f>>bit&1 != 0 {
+			names = append(names, name)
 		}
 	}
+	return names
 }
 
-// Names returns the names of the flags that Redis has too.
-func (f Flag) Names() []string {
-	return slices.Collect(namesOfBits(uint32(f), "write readonly denyoom admin pubsub noscript blocking loading stale "+
-		"skip_monitor skip_slowlog fast no_auth no_mandatory_keys no_multi movablekeys allow_busy"))
-}
-
-// Names returns the names of the categories, each behind an @.
-func (c Category) Names() []string {
-	return slices.Collect(namesOfBits(uint32(c), "@keyspace @read @write @set @sortedset @list @hash @string @bitmap "+
-		"@hyperloglog @geo @stream @pubsub @admin @fast @slow @blocking @dangerous @connection @transaction @scripting"))
+// tags returns the names of the categories, each behind an @.
+func (c Category) tags() (tags []string) {
+	for name := range c.Names() {
+		tags = append(tags, "@"+name)
+	}
+	return tags
 }
 
 // names returns the flags of a key specification in Redis.
@@ -99,12 +95,12 @@ func (s *Spec) writeInfo(w *resp.Writer) {
 	w.Array(10)
 	w.BulkString(s.Name)
 	w.Count(s.Arity)
-	writeStatusSet(w, s.Flags.Names())
+	writeStatusSet(w, s.Flags.names())
 	fixed := s.fixedKeys()
 	w.Count(fixed.First)
 	w.Count(fixed.Last)
 	w.Count(fixed.Step)
-	writeStatusSet(w, s.ACL.Names())
+	writeStatusSet(w, s.ACL.tags())
 	// Tips tell a client how to spread a command over nodes, which any node does itself.
 	w.Set(0)
 	s.writeKeySpecs(w)
@@ -218,8 +214,8 @@ func parseNameFilter(args [][]byte) (func(*Spec) bool, error) {
 	case is(args[1], "module"):
 		return func(*Spec) bool { return false }, nil
 	case is(args[1], "aclcat"):
-		category := "@" + string(wanted)
-		return func(s *Spec) bool { return slices.Contains(s.ACL.Names(), category) }, nil
+		category := CategoryNamed(string(wanted))
+		return func(s *Spec) bool { return s.ACL&category != 0 }, nil
 	case is(args[1], "pattern"):
 		return func(s *Spec) bool { return glob.Match(wanted, []byte(s.Name)) }, nil
 	default:

@@ -24,9 +24,9 @@ func genericRows() []Spec {
 			Summary: "Renames a key, replacing any that has the new name."},
 		{Name: "renamenx", Arity: 3, Flags: Write | Fast | Signals, KeyAt: []KeyRange{keyAt(1, KeyReadWrite), keyAt(2, KeyWrite)}, Run: renamenx,
 			Summary: "Renames a key if the new name is free."},
-		{Name: "copy", Arity: -3, Flags: Write | DenyOOM | OtherDB | Signals, KeyAt: []KeyRange{keyAt(1, KeyRead), keyAt(2, KeyWrite)}, Run: copyKey,
+		{Name: "copy", Arity: -3, Flags: Write | DenyOOM | Signals, KeyAt: []KeyRange{keyAt(1, KeyRead), keyAt(2, KeyWrite)}, Run: copyKey,
 			Summary: "Copies a key, within its database or to another."},
-		{Name: "move", Arity: 3, Flags: Write | Fast | OtherDB | Signals, KeyAt: oneKey(KeyReadWrite), Run: moveKey,
+		{Name: "move", Arity: 3, Flags: Write | Fast | Signals, KeyAt: oneKey(KeyReadWrite), Run: moveKey,
 			Summary: "Moves a key to another database."},
 	}
 }

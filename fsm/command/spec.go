@@ -79,9 +79,6 @@ const (
 	// HiddenKeys marks a command that may read keys beyond those that Keys
 	// finds, as SORT does through BY and GET.
 	HiddenKeys
-	// OtherDB marks a command that may use its keys' names in a database other
-	// than the connection's, as MOVE does.
-	OtherDB
 )
 
 // Is reports whether the command has any of the flags.
