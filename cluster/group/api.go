@@ -35,6 +35,7 @@ const (
 var (
 	ErrClosed      = errors.New("the replica is closed")
 	ErrNotLeader   = errors.New("this replica is not the leader")
+	ErrDiskFull    = errors.New("the disk has no room for more writes")
 	ErrNoSuccessor = errors.New("no voter is reachable and caught up")
 )
 

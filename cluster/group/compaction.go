@@ -22,8 +22,9 @@ const (
 
 // keepLogShort takes snapshots and compacts the log, by bytes, until the replica stops.
 func (g *Group) keepLogShort() {
+	log, full := g.store.log, false
 	for g.pause(min(compactionInterval, g.timeout/3)) {
-		log := g.store.log
+		full = g.reportRoom(full)
 		if log.BytesAfter(g.snapshots.newest().Index)-log.BytesAfter(g.machine.applied.Load()) > g.snapshotThreshold() {
 			g.takeSnapshot()
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -154,9 +155,8 @@ func TestNothingCommitsUnsyncedAndAHungDiskEndsTheReign(t *testing.T) {
 			}
 			release := hang(nodes...)
 			defer release()
-			commit := leader.Status().CommitIndex
 			if _, applied := leader.ledger.commit(reign, 8); applied && leader.Status().Term == reign.Term() {
-				t.Fatalf("committed past %d without the sync", commit)
+				t.Fatal("committed without the sync")
 			}
 			if hung == "leader" {
 				c.write(1, 8)
@@ -178,6 +178,39 @@ func TestFailedSyncStopsOnlyThatReplica(t *testing.T) {
 	if !errors.Is(leader.Err(), broken) || leader.Reign() != nil || leader.CaughtUp() {
 		t.Fatalf("%v; %+v", leader.Err(), leader.Status())
 	}
+	c.converge()
+}
+
+func TestFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 3)
+	c.converge()
+	leader, reign := c.leader()
+	for _, n := range []*node{leader, c.others(leader)[0]} {
+		n.disk.Before(func(op disktest.Op, _ string) error {
+			if op == disktest.Rename {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+	}
+	eventually(t, "a write is refused", func() bool {
+		err := reign.Propose(make([]byte, 500))
+		if errors.Is(err, ErrNotLeader) {
+			c.handOver(leader)
+			_, reign = c.leader()
+		}
+		return errors.Is(err, ErrDiskFull) && errors.Is(err, syscall.ENOSPC)
+	})
+	eventually(t, "reads are served", func() bool {
+		_, reign := c.leader()
+		return reign.HasLease()
+	})
+	for _, n := range c.nodes {
+		must(t, n.Err())
+		n.disk.Before(nil)
+	}
+	eventually(t, "writes are taken again", func() bool { return leader.store.room(MaxProposalBytes) == nil })
 	c.converge()
 }
 

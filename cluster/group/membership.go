@@ -68,7 +68,7 @@ func (g *Group) HandOver(ctx context.Context, among ...ReplicaID) error {
 	return nil
 }
 
-// AddNonvoter starts replicating to id. Like Promote and Remove it works on the
+// AddNonvoter starts replicating to id. Like the other changes it works on the
 // leader only, waits for the change to commit, may be repeated, and may have
 // taken effect despite an error.
 func (g *Group) AddNonvoter(ctx context.Context, id ReplicaID) error {
@@ -87,6 +87,11 @@ func (g *Group) Promote(ctx context.Context, id ReplicaID) error {
 		return fmt.Errorf("replica %v of group %d is not a reachable, caught-up member", id, g.config.Group)
 	}
 	return g.outcome(ctx, func() raft.Future { return g.raft.AddVoter(id.server(), id.address(), 0, g.stallLimit()) })
+}
+
+// Demote takes a voter's vote away, and goes on replicating to it.
+func (g *Group) Demote(ctx context.Context, id ReplicaID) error {
+	return g.outcome(ctx, func() raft.Future { return g.raft.DemoteVoter(id.server(), 0, g.stallLimit()) })
 }
 
 // Remove takes a replica out of the group. Removing the leader costs an

@@ -128,7 +128,8 @@ func (r *Reign) Done() <-chan struct{} { return r.done }
 // outcome. Proposals are applied in order, and each is applied here or the reign
 // ends. One that is open when it ends may still be applied, even under a later
 // term, but not once this replica's next reign has begun. After an error,
-// nothing was proposed.
+// nothing was proposed. ErrDiskFull leaves the reign and its lease as they are,
+// and passes by itself once there is space.
 func (r *Reign) Propose(data []byte) error {
 	if len(data) == 0 || len(data) > MaxProposalBytes {
 		return fmt.Errorf("a proposal holds 1 to %d bytes, not %d", MaxProposalBytes, len(data))
@@ -137,6 +138,9 @@ func (r *Reign) Propose(data []byte) error {
 	defer r.group.proposeMu.Unlock()
 	if r.over() {
 		return ErrNotLeader
+	}
+	if err := r.group.store.room(len(data)); err != nil {
+		return err
 	}
 	r.group.raft.Apply(data, 0)
 	return nil

@@ -101,6 +101,9 @@ func (s *session) answerAppend(body []byte) error {
 	if err != nil {
 		return err
 	}
+	if err := s.group.store.room(proposalBytes(request)); err != nil {
+		return err // the leader keeps asking
+	}
 	mustSync := len(request.Entries) > 0
 	response, err := s.append(request)
 	if err == nil && mustSync {
@@ -114,6 +117,15 @@ func (s *session) answerAppend(body []byte) error {
 		answer.caughtUp = s.group.machine.chase(goal)
 	}
 	return s.link.send(answer.appendTo(s.link.frame(kindAppend)))
+}
+
+func proposalBytes(request *raft.AppendEntriesRequest) (total int) {
+	for _, entry := range request.Entries {
+		if entry.Type == raft.LogCommand {
+			total += len(entry.Data)
+		}
+	}
+	return total
 }
 
 func (s *session) append(request *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {

@@ -18,6 +18,7 @@ import (
 type entryLog interface {
 	raft.LogStore
 	Sync() error
+	Room(bytes int) error
 	BytesAfter(index uint64) int64
 	Compact(through uint64, trailBytes int64) error
 	Close() error
@@ -182,6 +183,14 @@ func (s *store) DeleteRange(from, through uint64) error {
 		s.wipedThrough.Store(through)
 	}
 	return s.watched(func() error { return s.log.DeleteRange(from, through) })
+}
+
+// room returns ErrDiskFull if the log should not take so many bytes of proposals.
+func (s *store) room(bytes int) error {
+	if err := s.log.Room(bytes); err != nil && bytes > 0 {
+		return fmt.Errorf("%w: %w", ErrDiskFull, err)
+	}
+	return nil
 }
 
 func (s *store) sync() error { return s.watched(s.log.Sync) }

@@ -66,6 +66,13 @@ func decodeHeader(path string, data []byte, sequence uint64) (mark uint64, err e
 
 func recordBytes(entry *raft.Log) int64 { return int64(recordOverhead + len(entry.Data)) }
 
+func batchBytes(entries []raft.Log) (total int64) {
+	for i := range entries {
+		total += recordBytes(&entries[i])
+	}
+	return total
+}
+
 func appendRecord(dst []byte, mark uint64, batch int64, entry *raft.Log) []byte {
 	start := len(dst)
 	for _, field := range [...]uint64{mark, entry.Index, entry.Term, uint64(batch)} {

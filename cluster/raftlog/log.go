@@ -55,6 +55,7 @@ type Log struct {
 	appended   int64
 	segments   []*segment // oldest first; the last takes the writes
 	next       *segment   // ready to follow the last
+	shortage   error      // why there is no next
 	retired    []*segment // compacted away, but still under their names
 
 	wake    chan struct{}
@@ -183,6 +184,22 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 	return nil
 }
 
+// Room returns an error if no further segment can be made, as on a full disk, and
+// so many bytes would eat into the last of the present one. Callers that ask before
+// they store keep that for small entries, and the log recovers once there is space.
+func (l *Log) Room(bytes int) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.shortage == nil {
+		return nil
+	}
+	s := l.current()
+	if s.used+batchBytes(l.cache[len(l.cache)-l.unsynced:])+int64(bytes) <= s.size-s.size/reserveShare {
+		return nil
+	}
+	return l.shortage
+}
+
 func cachedBytes(entry *raft.Log) int64 {
 	const bookkeeping = 128
 	return int64(bookkeeping + cap(entry.Data))
@@ -240,10 +257,7 @@ func (l *Log) flush(target int64) error {
 
 // write appends and syncs records, and returns where they start. The caller holds writeMu.
 func (l *Log) write(records []raft.Log) (location, error) {
-	var size int64
-	for i := range records {
-		size += recordBytes(&records[i])
-	}
+	size := batchBytes(records)
 	s, previous, err := l.segmentFor(size)
 	if err != nil {
 		return location{}, err
@@ -270,7 +284,7 @@ func (l *Log) write(records []raft.Log) (location, error) {
 	}
 	l.sealed = records[0].Type == typeSeal
 	s.used += int64(len(data))
-	if l.needsNext() {
+	if l.needsNext() && l.shortage == nil {
 		l.wakeJanitor()
 	}
 	return start, nil

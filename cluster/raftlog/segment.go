@@ -16,10 +16,11 @@ const (
 
 	firstSegmentBytes = 32 << 10
 	segmentGrowth     = 4
+	reserveShare      = 8 // of a segment is what Room keeps back
 	// zeroStepBytes is written between syncs, so that the log's own never queue behind much.
 	zeroStepBytes = 512 << 10
 
-	idleAfter = 2 * time.Second
+	idleAfter = time.Second
 	spareLife = 30 * time.Second
 )
 
@@ -123,6 +124,7 @@ func (j *janitor) run(ctx context.Context) {
 			j.prepareNext()
 			j.recycle()
 		case <-ticker.C:
+			j.prepareNext()
 			j.dropSpares(spareLife)
 			j.restIfIdle()
 		}
@@ -161,17 +163,18 @@ func (j *janitor) prepareNext() {
 	if !needed {
 		return
 	}
-	// A failure loses nothing: the current segment grows, and the next write asks again.
+	// A failure loses nothing, and the next tick tries again.
 	var next *segment
+	var err error
 	if last := len(j.spares) - 1; last >= 0 {
-		next, _ = l.enlist(j.spares[last].segment, current.sequence+1)
+		next, err = l.enlist(j.spares[last].segment, current.sequence+1)
 		j.spares = j.spares[:last]
 	} else {
 		size := min(segmentGrowth*max(current.size, current.used), l.options.SegmentBytes)
-		next, _ = l.createSegment(current.sequence+1, size)
+		next, err = l.createSegment(current.sequence+1, size)
 	}
 	l.mu.Lock()
-	l.next = next
+	l.next, l.shortage = next, err
 	l.mu.Unlock()
 }
 
