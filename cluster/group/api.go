@@ -1,9 +1,10 @@
 // Package group runs Raft groups: hashicorp/raft with a transport, stores and
 // timers of our own that close the ways in which it can lose data or hang.
 //
-// An entry is applied only once a majority of voters has synced it. A leader
-// serves during a Reign, and may read without the log while it has the lease. A
-// replica whose disk fails or is damaged falls silent and says so through Failed.
+// An entry is applied only once a majority of voters has synced it, or with a
+// MemoryLog holds it. A leader serves during a Reign, and may read without the
+// log while it has the lease. A replica whose disk fails or is damaged falls
+// silent and says so through Failed.
 package group
 
 import (
@@ -38,6 +39,14 @@ var (
 	ErrDiskFull    = errors.New("the disk has no room for more writes")
 	ErrNoSuccessor = errors.New("no voter is reachable and caught up")
 )
+
+// IsDamage reports whether an error from Open or Err means that the replica's
+// files are bad, so that it must be rebuilt under a new id. After any other
+// error it is safe to open the replica again.
+func IsDamage(err error) bool {
+	_, is := errors.AsType[*raftlog.DamageError](err)
+	return is
+}
 
 // ReplicaID names one life of one replica. A replica that loses its files must
 // return under a new Placement: under the old one it could undo acknowledged writes.
@@ -88,6 +97,9 @@ const (
 	SegmentLog LogKind = iota
 	// BoltLog shares the file of term and vote, for a group that seldom writes.
 	BoltLog
+	// MemoryLog writes nothing to disk, and Dir is unused. The replica forgets its
+	// entries and votes when it closes, so its id must never be opened again.
+	MemoryLog
 )
 
 // Config describes one replica.
@@ -138,6 +150,8 @@ type Status struct {
 	Term   uint64
 	Leader ReplicaID // zero if none is known
 
+	LastTerm uint64 // of the last entry
+
 	LastIndex, CommitIndex, AppliedIndex, SnapshotIndex uint64
 	LogBytes, SnapshotBytes                             int64
 
@@ -152,7 +166,7 @@ type FollowerStatus struct {
 	ID        ReplicaID
 	Voter     bool
 	Reachable bool
-	CaughtUp  bool   // reachable, and keeping up both in its log and in applying it
+	CaughtUp  bool   // reachable, with disk space, and keeping up in its log and in applying it
 	Lag       uint64 // in entries
 }
 

@@ -1,158 +1,165 @@
 package group
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+	bbolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/flotilla-cache/flotilla/cluster/raftlog"
 	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
-const (
-	boltFile     = "raft.db"
-	boltVersion  = 1
-	keyIdentity  = "Replica"
-	keyVote      = "Vote"
-	keyVoteTerm  = "LastVoteTerm" // this and the next are Raft's
-	keyCandidate = "LastVoteCand"
-)
+const boltFile = "raft.db"
 
-// voteStore is the raft.StableStore. Raft saves a vote's term and its candidate
-// in two writes, and after a crash between them would repeat an old vote in the
-// new term without comparing logs. Here they are one record.
-type voteStore struct {
-	group    *Group
-	db       *raftboltdb.BoltStore
-	path     string
-	voteTerm uint64 // of the vote being saved
+func (c Config) boltPath() string { return filepath.Join(c.Dir, boltFile) }
+
+// bbolt has checksums on its two meta pages only, so every value gets its own.
+func withChecksum(value []byte) []byte {
+	return binary.LittleEndian.AppendUint32(value, blockChecksum(value, 0))
 }
 
-func openVotes(g *Group) (*voteStore, error) {
-	dir, err := g.config.openDir(g.config.Dir)
+func verified(stored []byte) (value []byte, intact bool) {
+	value = stored[:max(len(stored)-checksumBytes, 0)]
+	return value, len(stored) >= checksumBytes && blockChecksum(value, 0) == binary.LittleEndian.Uint32(stored[len(value):])
+}
+
+// openBolt opens the replica's database, having let inspect read an existing one.
+// bbolt meets damaged pages with a panic or a fault, and a writable open visits
+// them on a goroutine of its own, where neither could be caught.
+func openBolt(config Config, inspect func(*raftboltdb.BoltStore) error) (db *raftboltdb.BoltStore, err error) {
+	dir, err := config.openDir(config.Dir)
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(g.config.Dir, boltFile)
+	path := config.boltPath()
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		unreadable := errors.Is(err, bbolterrors.ErrInvalid) || errors.Is(err, bbolterrors.ErrChecksum) || errors.Is(err, bbolterrors.ErrVersionMismatch)
+		if recover() != nil || unreadable {
+			err = &raftlog.DamageError{Path: path}
+		}
+	}()
+	// The file gets its name when whole: raft-boltdb panics on one without its buckets.
+	if _, err = os.Stat(path); errors.Is(err, os.ErrNotExist) {
+		err = createBolt(path)
+	}
+	if err == nil {
+		err = errors.Join(dir.Sync(), readBolt(path, inspect))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return newBoltStore(path, false)
+}
+
+func newBoltStore(path string, readOnly bool) (*raftboltdb.BoltStore, error) {
 	db, err := raftboltdb.New(raftboltdb.Options{
 		Path:        path,
-		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
+		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, ReadOnly: readOnly},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	if err := dir.Sync(); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return &voteStore{group: g, db: db, path: path}, nil
+	return db, nil
 }
 
-func (v *voteStore) identity() string {
-	config := v.group.config
-	return fmt.Sprintf("replica %v of group %d with log kind %d", config.Self, config.Group, config.Log)
+func createBolt(path string) error {
+	temporary := path + temporarySuffix
+	if err := os.RemoveAll(temporary); err != nil {
+		return err
+	}
+	db, err := newBoltStore(temporary, false)
+	if err != nil {
+		return err
+	}
+	if err := db.Close(); err != nil {
+		return err
+	}
+	return os.Rename(temporary, path)
 }
 
-// claim marks the files as this replica's.
-func (v *voteStore) claim() error {
-	return v.db.Set([]byte(keyIdentity), append([]byte{boltVersion}, v.identity()...))
-}
-
-// claimed reports whether the files are marked as this replica's, and refuses those of another.
-func (v *voteStore) claimed() (bool, error) {
-	stored, err := v.db.Get([]byte(keyIdentity))
-	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+func readBolt(path string, inspect func(*raftboltdb.BoltStore) error) error {
+	db, err := newBoltStore(path, true)
+	if err != nil {
+		return err
 	}
-	r := wire.NewReader(stored)
-	if version := r.Byte(); version != boltVersion {
-		return false, fmt.Errorf("%s has format %d, and this build reads format %d", v.path, version, boltVersion)
-	}
-	if owner := string(r.Rest()); owner != v.identity() {
-		return false, fmt.Errorf("%s belongs to %s, not to %s", v.path, owner, v.identity())
-	}
-	return true, nil
-}
-
-func (v *voteStore) vote() (term uint64, candidate []byte, err error) {
-	record, err := v.db.Get([]byte(keyVote))
-	r := wire.NewReader(record)
-	return r.Uint64(), r.Rest(), err
-}
-
-func (v *voteStore) Get(key []byte) ([]byte, error) {
-	if string(key) != keyCandidate {
-		return v.db.Get(key)
-	}
-	_, candidate, err := v.vote()
-	return candidate, err
-}
-
-func (v *voteStore) GetUint64(key []byte) (uint64, error) {
-	if string(key) != keyVoteTerm {
-		return v.db.GetUint64(key)
-	}
-	term, _, err := v.vote()
-	return term, err
-}
-
-func (v *voteStore) Set(key, value []byte) error {
-	if string(key) == keyCandidate {
-		key, value = []byte(keyVote), append(wire.AppendUint64(nil, v.voteTerm), value...)
-	}
-	return v.group.store.watched(func() error { return v.db.Set(key, value) })
-}
-
-func (v *voteStore) SetUint64(key []byte, value uint64) error {
-	if string(key) == keyVoteTerm {
-		v.voteTerm = value
-	} else if stored, _ := v.db.GetUint64(key); stored != value {
-		// Raft would panic on an error, which has stopped the replica instead.
-		_ = v.group.store.watched(func() error { return v.db.SetUint64(key, value) })
-	}
-	return nil
+	defer db.Close()
+	return inspect(db)
 }
 
 // boltLog keeps entries in the voteStore's database, synced as they are stored.
 // Its sizes are estimates from the mean entry, which is enough to pace snapshots.
 type boltLog struct {
 	*raftboltdb.BoltStore
+	path           string
 	entries, bytes atomic.Int64 // seen since it opened
 }
 
-func openBoltLog(db *raftboltdb.BoltStore) (*boltLog, error) {
-	l := &boltLog{BoltStore: db}
+// verify reads every entry of db.
+func (l *boltLog) verify(db *raftboltdb.BoltStore) error {
+	l.BoltStore = db
 	first, firstErr := db.FirstIndex()
 	last, lastErr := db.LastIndex()
+	if first > last || first == 0 && last > 0 {
+		return &raftlog.DamageError{Path: l.path}
+	}
 	for index := max(first, 1); index <= last; index++ {
 		var entry raft.Log
-		if err := db.GetLog(index, &entry); err != nil {
-			return nil, fmt.Errorf("read entry %d of %s: %w", index, boltFile, err)
+		if l.GetLog(index, &entry) != nil {
+			return l.damage(index)
 		}
 		l.count(&entry)
 	}
-	return l, errors.Join(firstErr, lastErr)
+	return errors.Join(firstErr, lastErr)
+}
+
+func (l *boltLog) damage(index uint64) error {
+	return fmt.Errorf("entry %d: %w", index, &raftlog.DamageError{Path: l.path})
+}
+
+func entryChecksum(entry *raft.Log) []byte {
+	head := append(wire.AppendUint64(wire.AppendUint64(nil, entry.Index), entry.Term), byte(entry.Type))
+	return binary.LittleEndian.AppendUint32(nil, blockChecksum(entry.Data, int64(blockChecksum(head, 0))))
+}
+
+func (l *boltLog) GetLog(index uint64, entry *raft.Log) error {
+	var stored raft.Log
+	err := l.BoltStore.GetLog(index, &stored)
+	if errors.Is(err, raft.ErrLogNotFound) {
+		return err
+	}
+	if err != nil || stored.Index != index || !bytes.Equal(stored.Extensions, entryChecksum(&stored)) {
+		return l.damage(index)
+	}
+	*entry = raft.Log{Index: index, Term: stored.Term, Type: stored.Type, Data: stored.Data}
+	return nil
 }
 
 func (l *boltLog) count(entry *raft.Log) {
-	const overhead = 128
 	l.entries.Add(1)
-	l.bytes.Add(overhead + int64(len(entry.Data)))
+	l.bytes.Add(entryBytes(entry))
 }
 
 func (l *boltLog) meanBytes() int64 { return max(l.bytes.Load()/max(l.entries.Load(), 1), 1) }
 
 func (l *boltLog) StoreLogs(entries []*raft.Log) error {
-	for _, entry := range entries {
+	stored := make([]*raft.Log, len(entries))
+	for i, entry := range entries {
 		l.count(entry)
+		stored[i] = &raft.Log{Index: entry.Index, Term: entry.Term, Type: entry.Type, Data: entry.Data, Extensions: entryChecksum(entry)}
 	}
-	return l.BoltStore.StoreLogs(entries)
+	return l.BoltStore.StoreLogs(stored)
 }
 
 func (l *boltLog) Room(int) error { return nil }

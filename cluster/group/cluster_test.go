@@ -230,14 +230,19 @@ func (l *ledger) propose(r *Reign, size int) <-chan tally {
 	l.mu.Unlock()
 	data := make([]byte, size)
 	binary.LittleEndian.PutUint64(data, id)
-	_ = r.Propose(data) // fails only if the reign has ended, which callers watch
+	if errors.Is(r.Propose(data), ErrDiskFull) { // otherwise it fails only if the reign has ended, which callers watch
+		close(applied)
+	}
 	return applied
 }
 
 func (l *ledger) commit(r *Reign, size int) (tally, bool) {
 	select {
-	case state := <-l.propose(r, size):
-		return state, true
+	case state, proposed := <-l.propose(r, size):
+		if !proposed {
+			time.Sleep(2 * time.Millisecond)
+		}
+		return state, proposed
 	case <-r.Done():
 		return tally{}, false
 	}

@@ -12,7 +12,8 @@ const (
 	// so snapshots add at most half to the bytes written.
 	snapshotMultiple = 2
 	// trailShare of Config.SnapshotBytes stays behind a snapshot, for any replica that lags.
-	trailShare = 4
+	trailShare       = 4
+	memoryTrailShare = 16
 	// holdMultiple times the snapshot threshold is the most log held for a replica that catches up.
 	holdMultiple = 8
 
@@ -22,13 +23,13 @@ const (
 
 // keepLogShort takes snapshots and compacts the log, by bytes, until the replica stops.
 func (g *Group) keepLogShort() {
-	log, full := g.store.log, false
+	trailBytes := g.config.SnapshotBytes / trailShare
+	if g.config.Log == MemoryLog {
+		trailBytes = g.config.SnapshotBytes / memoryTrailShare
+	}
 	for g.pause(min(compactionInterval, g.timeout/3)) {
-		full = g.reportRoom(full)
-		if log.BytesAfter(g.snapshots.newest().Index)-log.BytesAfter(g.machine.applied.Load()) > g.snapshotThreshold() {
-			g.takeSnapshot()
-		}
-		_ = g.fail(log.Compact(g.dispensable(), g.config.SnapshotBytes/trailShare))
+		g.snapshots.refresh()
+		_ = g.fail(g.store.log.Compact(g.dispensable(), trailBytes))
 	}
 }
 
@@ -36,12 +37,15 @@ func (g *Group) snapshotThreshold() int64 {
 	return max(g.config.SnapshotBytes, snapshotMultiple*g.snapshots.newest().Size)
 }
 
-// takeSnapshot survives a failure, such as a disk with no room for it: the log still has everything.
-func (g *Group) takeSnapshot() {
-	before := g.snapshots.newest()
+// refresh survives a failure, such as a disk with no room for it: the log still has everything.
+func (s *snapshotFiles) refresh() {
+	g, before := s.group, s.newest()
+	if log := g.store.log; log.BytesAfter(before.Index)-log.BytesAfter(g.machine.applied.Load()) <= g.snapshotThreshold() {
+		return
+	}
 	err := g.raft.Snapshot().Error()
 	routine := errors.Is(err, raft.ErrNothingNewToSnapshot) || errors.Is(err, raft.ErrLeadershipTransferInProgress)
-	superseded := g.snapshots.received.Load() != nil || g.snapshots.newest() != before
+	superseded := s.received.Load() != nil || s.newest() != before
 	if err != nil && !routine && !superseded && g.ctx.Err() == nil {
 		g.logger.Warn("snapshot failed, so the log keeps growing", "error", err)
 		g.pause(snapshotRetryDelay)

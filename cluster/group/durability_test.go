@@ -1,7 +1,6 @@
 package group
 
 import (
-	"bytes"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -9,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -179,38 +177,12 @@ func TestFailedSyncStopsOnlyThatReplica(t *testing.T) {
 		t.Fatalf("%v; %+v", leader.Err(), leader.Status())
 	}
 	c.converge()
-}
-
-func TestFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, 3, 3)
-	c.converge()
-	leader, reign := c.leader()
-	for _, n := range []*node{leader, c.others(leader)[0]} {
-		n.disk.Before(func(op disktest.Op, _ string) error {
-			if op == disktest.Rename {
-				return syscall.ENOSPC
-			}
-			return nil
-		})
+	if IsDamage(leader.Err()) {
+		t.Fatal("a failed sync was taken for damage")
 	}
-	eventually(t, "a write is refused", func() bool {
-		err := reign.Propose(make([]byte, 500))
-		if errors.Is(err, ErrNotLeader) {
-			c.handOver(leader)
-			_, reign = c.leader()
-		}
-		return errors.Is(err, ErrDiskFull) && errors.Is(err, syscall.ENOSPC)
-	})
-	eventually(t, "reads are served", func() bool {
-		_, reign := c.leader()
-		return reign.HasLease()
-	})
-	for _, n := range c.nodes {
-		must(t, n.Err())
-		n.disk.Before(nil)
-	}
-	eventually(t, "writes are taken again", func() bool { return leader.store.room(MaxProposalBytes) == nil })
+	must(t, leader.Close())
+	leader.disk.Before(nil)
+	c.start(leader)
 	c.converge()
 }
 
@@ -302,9 +274,9 @@ func TestDamagedSnapshotIsNamedAndCrashRemainsAreRemoved(t *testing.T) {
 	n := c.nodes[0]
 	c.writeUntilCompacted(0, n)
 	must(t, n.Close())
-	dir := n.snapshots.dir
+	dir := n.disk.Dir(filepath.Join(n.dir, "snapshots"))
 	path := dir.Path(n.snapshots.newest().ID)
-	for _, offset := range []int{3, 20, snapshotHeaderBytes + 9, 1000, n.disk.Sizes()[path] - 1} {
+	for _, offset := range []int{0, 3, 20, snapshotHeaderBytes + 9, 1000, n.disk.Sizes()[path] - 1} {
 		n.disk.FlipBit(path, offset)
 		var damage *raftlog.DamageError
 		if err := c.open(n); !errors.As(err, &damage) || damage.Path != path || damage.Offset > int64(offset) {
@@ -337,19 +309,4 @@ func TestReplicaThatLostPartOfItsFilesIsRefused(t *testing.T) {
 			}
 		}
 	}
-}
-
-func FuzzDecodeAppend(f *testing.F) {
-	f.Add(appendRequest(nil, &raft.AppendEntriesRequest{Term: 2, PrevLogEntry: 5, Entries: []*raft.Log{{Term: 2, Data: []byte("x")}}}, 4))
-	f.Fuzz(func(t *testing.T, body []byte) {
-		request, goal, err := decodeRequest(body)
-		if err != nil {
-			return
-		}
-		encoded := appendRequest(nil, request, goal)
-		again, goal, err := decodeRequest(encoded)
-		if err != nil || !bytes.Equal(encoded, appendRequest(nil, again, goal)) {
-			t.Fatalf("%x does not survive a round trip: %v", body, err)
-		}
-	})
 }

@@ -65,8 +65,8 @@ func (t *transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, reque
 	step, deadline := g.timeout/30, g.now()+2*g.timeout
 	wait := step * time.Duration(slices.Index(g.voters(), t.self))
 	for g.pause(wait) && g.now() < deadline && g.raft.State() == raft.Candidate && g.raft.CurrentTerm() < request.Term {
-		err := t.call(id, kindPreVote, request, response)
-		if err == nil && (response.Term > request.Term || response.Granted && g.back(t.self)) {
+		// A successor that lost its election stays a candidate while it answers the winner's appends.
+		if g.mayVote() && t.call(id, kindPreVote, request, response) == nil && (response.Term > request.Term || response.Granted && g.back(t.self)) {
 			return nil
 		}
 		wait = min(max(step, wait+wait/4), g.timeout/6)
@@ -79,11 +79,13 @@ func (t *transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, reque
 func (g *Group) watch() {
 	var log leaderLog
 	var barrierAt moment
+	var full bool
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
 		changed := g.Changed()
 		log.report(g)
+		full = g.reportRoom(full)
 		select {
 		case <-g.ctx.Done():
 			return
@@ -103,6 +105,7 @@ func (g *Group) watch() {
 			barrierAt = g.now() + g.timeout
 		}
 		r.renewLease() // a sole voter gets no acknowledgements
+		r.checkRoom(full)
 		timer.Reset(g.timeout / 5)
 	}
 }

@@ -32,7 +32,7 @@ type Group struct {
 	raft      *raft.Raft
 	started   atomic.Bool // raft is set; its goroutines start a moment earlier
 	store     *store
-	snapshots *snapshotStore
+	snapshots snapshotStore
 	machine   *machine
 	transport *transport
 	election  election
@@ -53,23 +53,33 @@ type Group struct {
 	changed chan struct{}
 }
 
-func open(host *Host, config Config) (*Group, error) {
-	if config.ElectionTimeout < MinElectionTimeout {
-		return nil, fmt.Errorf("the election timeout is %v, and must be at least %v", config.ElectionTimeout, MinElectionTimeout)
-	}
+func newGroup(config Config) *Group {
 	g := &Group{
 		config: config, timeout: config.ElectionTimeout, logger: config.Logger, opened: time.Now(),
 		failed: make(chan struct{}), elected: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.machine = &machine{group: g}
+	return g
+}
+
+func (g *Group) openFiles() (err error) {
+	if g.snapshots, err = openSnapshots(g); err == nil {
+		g.store, err = openStore(g)
+	}
+	return err
+}
+
+func open(host *Host, config Config) (*Group, error) {
+	if config.ElectionTimeout < MinElectionTimeout {
+		return nil, fmt.Errorf("the election timeout is %v, and must be at least %v", config.ElectionTimeout, MinElectionTimeout)
+	}
+	g := newGroup(config)
 	g.transport = newTransport(g, host.dial)
 	g.election.promise(g.timeout) // a former life may have promised so just before it died
-	var err error
-	if g.snapshots, err = openSnapshots(g); err != nil {
-		return nil, err
-	}
-	if g.store, err = openStore(g); err != nil {
+	if config.Log == MemoryLog {
+		g.snapshots, g.store = newLiveSnapshots(g), &store{group: g, log: &memoryLog{}, votes: &voteStore{group: g}}
+	} else if err := g.openFiles(); err != nil {
 		return nil, err
 	}
 	if err := g.startRaft(); err != nil {
@@ -128,14 +138,9 @@ func (g *Group) found() error {
 	if last, err := g.store.LastIndex(); err != nil || last > 0 || g.snapshots.newest().Index > 0 || len(g.config.Voters) == 0 {
 		return err
 	}
-	var founders raft.Configuration
-	for _, id := range g.config.Voters {
-		founders.Servers = append(founders.Servers, raft.Server{ID: id.server(), Address: id.address()})
-	}
-	slices.SortFunc(founders.Servers, func(a, b raft.Server) int { return cmp.Compare(a.ID, b.ID) })
-	founders.Servers = slices.Compact(founders.Servers)
+	founders := slices.SortedFunc(slices.Values(g.config.Voters), func(a, b ReplicaID) int { return cmp.Compare(a.server(), b.server()) })
 	// Term 0 needs no saved term, and no leader ever has it.
-	return g.store.StoreLog(&raft.Log{Index: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(founders)})
+	return g.store.StoreLog(configurationEntry(1, 0, slices.Compact(founders)...))
 }
 
 // observe runs on Raft's own goroutine, before it acts on the change. So a
@@ -222,21 +227,27 @@ func (g *Group) Status() Status {
 	snapshot := g.snapshots.newest()
 	status := Status{
 		Role: Role(strings.ToLower(g.raft.State().String())), Term: g.raft.CurrentTerm(),
-		LastIndex: g.raft.LastIndex(), CommitIndex: g.raft.CommitIndex(), AppliedIndex: g.machine.applied.Load(),
+		CommitIndex: g.raft.CommitIndex(), AppliedIndex: g.machine.applied.Load(),
 		SnapshotIndex: snapshot.Index, SnapshotBytes: snapshot.Size, LogBytes: g.store.log.BytesAfter(0),
 	}
 	status.Leader, _ = g.Leader()
-	for _, server := range g.servers() {
-		if server.Suffrage == raft.Voter {
-			status.Voters = append(status.Voters, replicaOf(server.ID))
-		} else {
-			status.Nonvoters = append(status.Nonvoters, replicaOf(server.ID))
-		}
-	}
+	status.LastIndex, status.LastTerm = g.store.last()
+	status.Voters, status.Nonvoters = bySuffrage(g.servers())
 	if r := g.reign.Load(); r != nil {
 		status.Followers = r.followerStatuses()
 	}
 	return status
+}
+
+func bySuffrage(servers []raft.Server) (voters, nonvoters []ReplicaID) {
+	for _, server := range servers {
+		if server.Suffrage == raft.Voter {
+			voters = append(voters, replicaOf(server.ID))
+		} else {
+			nonvoters = append(nonvoters, replicaOf(server.ID))
+		}
+	}
+	return voters, nonvoters
 }
 
 // servers returns the latest configuration, which nobody may change.

@@ -91,7 +91,9 @@ func TestRestartedVoterKeepsItsPromise(t *testing.T) {
 	}
 	to.election.promise(0)
 	must(t, from.transport.call(to.id.server(), kindVote, request, &response))
-	if term, candidate, _ := to.store.votes.vote(); !response.Granted || term != 5 || string(candidate) != string(id) {
+	must(t, to.Close())
+	c.start(to)
+	if term, candidate := to.store.votes.voteTerm, to.store.votes.candidate; !response.Granted || term != 5 || string(candidate) != string(id) {
 		t.Fatalf("granted: %v; saved a vote for %q in term %d", response.Granted, candidate, term)
 	}
 	if err := from.transport.call(to.id.server(), kindTimeoutNow, 4, new(raft.TimeoutNowResponse)); err == nil || !strings.Contains(err.Error(), "too late") {
@@ -162,7 +164,7 @@ func TestHandOverToAFrozenVoterLeavesTheGroupWorking(t *testing.T) {
 		frozen.isolated.Store(true)
 		err := old.HandOver(t.Context(), frozen.id)
 		refused := errors.Is(err, ErrNoSuccessor) || errors.Is(err, ErrNotLeader)
-		frozen.isolated.Store(!refused)
+		frozen.isolated.Store(err != nil && !refused)
 		return err != nil && !refused
 	})
 	c.write(1, 8)
@@ -175,29 +177,23 @@ func TestGrowFromOneVoterAndShrinkBack(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, 1)
 	c.write(5, 8)
-	onLeader := func(what string, change func(*node) error) {
-		eventually(t, what, func() bool {
-			leader, _ := c.leader()
-			return change(leader) == nil
-		})
-	}
 	for _, n := range c.nodes[1:] {
-		onLeader("a non-voter is added", func(leader *node) error { return leader.AddNonvoter(t.Context(), n.id) })
+		c.onLeader("a non-voter is added", func(leader *node) error { return leader.AddNonvoter(t.Context(), n.id) })
 		if leader, _ := c.leader(); leader.Promote(t.Context(), n.id) == nil {
 			t.Fatal("promoted a replica that is not running")
 		}
 		c.start(n)
-		onLeader("it is promoted", func(leader *node) error { return leader.Promote(t.Context(), n.id) })
+		c.onLeader("it is promoted", func(leader *node) error { return leader.Promote(t.Context(), n.id) })
 	}
 	c.converge()
 	last := c.nodes[2]
 	c.handOver(last)
 	for _, n := range c.others(last) {
-		onLeader("a voter is demoted", func(leader *node) error { return leader.Demote(t.Context(), n.id) })
+		c.onLeader("a voter is demoted", func(leader *node) error { return leader.Demote(t.Context(), n.id) })
 		if status := last.Status(); !slices.Equal(status.Nonvoters, []ReplicaID{n.id}) {
 			t.Fatalf("%+v", status)
 		}
-		onLeader("it is removed", func(leader *node) error { return leader.Remove(t.Context(), n.id) })
+		c.onLeader("it is removed", func(leader *node) error { return leader.Remove(t.Context(), n.id) })
 		must(t, n.Close())
 	}
 	c.converge()

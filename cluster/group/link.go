@@ -28,6 +28,7 @@ const (
 	kindPreVote
 	kindTimeoutNow
 	kindSnapshot
+	kindBlock
 )
 
 const (
@@ -171,15 +172,19 @@ func decodeRequest(body []byte) (request *raft.AppendEntriesRequest, goal uint64
 type appendAnswer struct {
 	raft.AppendEntriesResponse
 	caughtUp bool
+	full     bool // its log cannot grow
 }
 
 func (a *appendAnswer) appendTo(dst []byte) []byte {
 	dst = binary.AppendUvarint(binary.AppendUvarint(dst, a.Term), a.LastLog)
-	return wire.AppendBool(wire.AppendBool(wire.AppendBool(dst, a.Success), a.NoRetryBackoff), a.caughtUp)
+	for _, flag := range [...]bool{a.Success, a.NoRetryBackoff, a.caughtUp, a.full} {
+		dst = wire.AppendBool(dst, flag)
+	}
+	return dst
 }
 
 func (a *appendAnswer) decode(body []byte) error {
 	r := wire.NewReader(body)
-	a.Term, a.LastLog, a.Success, a.NoRetryBackoff, a.caughtUp = r.Uvarint(), r.Uvarint(), r.Bool(), r.Bool(), r.Bool()
+	a.Term, a.LastLog, a.Success, a.NoRetryBackoff, a.caughtUp, a.full = r.Uvarint(), r.Uvarint(), r.Bool(), r.Bool(), r.Bool(), r.Bool()
 	return r.Finish()
 }

@@ -24,17 +24,6 @@ func (s debugSink) Accept(_ string, _ hclog.Level, message string, args ...any) 
 	s.logger.Debug("raft: "+message, args...)
 }
 
-// reportRoom writes one line when the log runs out of disk space and one when that passes.
-func (g *Group) reportRoom(wasFull bool) (full bool) {
-	err := g.store.log.Room(MaxProposalBytes)
-	if err != nil && !wasFull {
-		g.logger.Error("the log cannot grow, so writes will be refused until there is disk space", "error", err)
-	} else if err == nil && wasFull {
-		g.logger.Info("the log has disk space again")
-	}
-	return err != nil
-}
-
 // leaderLog writes one line for each change of leader, and one for a long lack of any.
 type leaderLog struct {
 	leader ReplicaID

@@ -15,6 +15,9 @@ type machine struct {
 	group   *Group
 	applied atomic.Uint64
 
+	applying sync.Mutex        // over calls to the owner, which capture makes from outside Raft
+	position raft.SnapshotMeta // what a snapshot taken now would say of itself
+
 	mu       sync.Mutex
 	goal     uint64 // a leader's commit index, or 0
 	goalSet  moment
@@ -23,28 +26,51 @@ type machine struct {
 
 func (m *machine) Apply(entry *raft.Log) any {
 	g := m.group
+	m.applying.Lock()
+	defer m.applying.Unlock()
 	if g.ctx.Err() != nil {
 		return nil
 	}
 	if len(entry.Data) > 0 {
 		g.config.StateMachine.Apply(entry.Term, entry.Data)
 	}
-	m.applied.Store(entry.Index)
+	m.reach(entry.Index, entry.Term)
 	if r := g.reignOf(entry.Term); r != nil && len(entry.Data) == 0 {
 		r.begin()
 	}
 	return nil
 }
 
+func (m *machine) reach(index, term uint64) {
+	m.position.Index, m.position.Term = index, term
+	m.applied.Store(index)
+}
+
 // StoreConfiguration makes Raft count configuration entries as applied, without
 // which it refuses snapshots until the next proposal.
-func (m *machine) StoreConfiguration(index uint64, _ raft.Configuration) { m.applied.Store(index) }
+func (m *machine) StoreConfiguration(index uint64, configuration raft.Configuration) {
+	m.applying.Lock()
+	defer m.applying.Unlock()
+	var entry raft.Log
+	if m.group.fail(m.group.store.GetLog(index, &entry)) == nil {
+		m.position.Configuration, m.position.ConfigurationIndex = configuration, index
+		m.reach(index, entry.Term)
+	}
+}
 
-func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
+// capture takes a snapshot between two entries, and says where.
+func (m *machine) capture(at *raft.SnapshotMeta) (Snapshot, error) {
+	m.applying.Lock()
+	defer m.applying.Unlock()
 	if err := m.group.ctx.Err(); err != nil {
 		return nil, err // entries may have been skipped
 	}
-	snapshot, err := m.group.config.StateMachine.Snapshot()
+	*at = m.position
+	return m.group.config.StateMachine.Snapshot()
+}
+
+func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
+	snapshot, err := m.capture(new(raft.SnapshotMeta))
 	return persister{snapshot}, err
 }
 
@@ -57,10 +83,13 @@ func (p persister) Persist(sink raft.SnapshotSink) error {
 
 func (m *machine) Restore(source io.ReadCloser) error {
 	g := m.group
+	m.applying.Lock()
+	defer m.applying.Unlock()
 	snapshot := g.snapshots.newest()
 	if err := g.config.StateMachine.Restore(source); err != nil {
-		return g.fail(fmt.Errorf("restore %s: %w", g.snapshots.dir.Path(snapshot.ID), err))
+		return g.fail(fmt.Errorf("restore %s: %w", g.snapshots.describe(snapshot.ID), err))
 	}
+	m.position = *snapshot
 	m.applied.Store(snapshot.Index)
 	return nil
 }

@@ -26,6 +26,7 @@ type Reign struct {
 	done    chan struct{}
 	begun   atomic.Bool
 	expiry  atomic.Int64 // a moment
+	cramped atomic.Bool  // so many followers lack disk space that nothing would commit
 	deposed atomic.Bool  // Raft is to step down
 
 	mu        sync.Mutex
@@ -40,6 +41,7 @@ type follower struct {
 	answered      moment // zero after a failure
 	level         moment // it held all that was committed, and kept up in applying it
 	match         uint64
+	full          bool   // its log cannot grow
 	installing    uint64 // the index of a snapshot on its way, or 0
 }
 
@@ -142,6 +144,9 @@ func (r *Reign) Propose(data []byte) error {
 	if err := r.group.store.room(len(data)); err != nil {
 		return err
 	}
+	if r.cramped.Load() {
+		return errFollowersFull
+	}
 	r.group.raft.Apply(data, 0)
 	return nil
 }
@@ -199,7 +204,7 @@ func (r *Reign) note(id raft.ServerID, change func(*follower)) {
 func (r *Reign) noteAnswer(id raft.ServerID, request *raft.AppendEntriesRequest, answer appendAnswer, sent moment, timeout time.Duration) {
 	until := sent + leaseFor(min(timeout, r.group.timeout))
 	r.note(id, func(f *follower) {
-		f.answered = max(f.answered, sent)
+		f.answered, f.full = max(f.answered, sent), answer.full
 		if !answer.Success || answer.Term != r.term {
 			return
 		}
@@ -217,9 +222,10 @@ func (r *Reign) noteAnswer(id raft.ServerID, request *raft.AppendEntriesRequest,
 	}
 }
 
+func (g *Group) recent(at moment) bool { return at > 0 && g.now()-at < g.timeout }
+
 func (r *Reign) followerStatuses() []FollowerStatus {
 	g := r.group
-	recent := func(at moment) bool { return at > 0 && g.now()-at < g.timeout }
 	last := g.raft.LastIndex()
 	var statuses []FollowerStatus
 	for _, server := range g.servers() {
@@ -229,7 +235,7 @@ func (r *Reign) followerStatuses() []FollowerStatus {
 		r.note(server.ID, func(f *follower) {
 			statuses = append(statuses, FollowerStatus{
 				ID: replicaOf(server.ID), Voter: server.Suffrage == raft.Voter, Lag: last - min(f.match, last),
-				Reachable: recent(f.answered), CaughtUp: recent(f.answered) && recent(f.level),
+				Reachable: g.recent(f.answered), CaughtUp: g.recent(f.answered) && g.recent(f.level) && !f.full,
 			})
 		})
 	}

@@ -3,10 +3,8 @@ package group
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -22,12 +20,16 @@ type session struct {
 	replies chan raft.RPCResponse
 }
 
+func (t *transport) newSession(c *link, from ReplicaID) *session {
+	id := []byte(from.String())
+	return &session{t, c, raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: id, Addr: id}, make(chan raft.RPCResponse, 1)}
+}
+
 func (t *transport) serve(c *link, greeting hello) {
 	t.serving.RLock()
 	defer t.serving.RUnlock()
 	defer context.AfterFunc(t.group.ctx, func() { c.conn.Close() })()
-	from := []byte(greeting.From.String())
-	s := session{t, c, raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: from, Addr: from}, make(chan raft.RPCResponse, 1)}
+	s := t.newSession(c, greeting.From)
 	// A stalled sender holds up only this goroutine, so idle links need no deadline.
 	_ = c.conn.SetDeadline(time.Time{})
 	for {
@@ -112,7 +114,7 @@ func (s *session) answerAppend(body []byte) error {
 	if err != nil {
 		return err
 	}
-	answer := appendAnswer{AppendEntriesResponse: *response}
+	answer := appendAnswer{AppendEntriesResponse: *response, full: s.group.store.full()}
 	if response.Term == request.Term {
 		answer.caughtUp = s.group.machine.chase(goal)
 	}
@@ -182,33 +184,4 @@ func (s *session) timeoutNow(term *uint64) (*raft.TimeoutNowResponse, error) {
 		return nil, fmt.Errorf("the hand-over of term %d came too late, in term %d", *term, current)
 	}
 	return deliver[raft.TimeoutNowResponse](s, &raft.TimeoutNowRequest{RPCHeader: s.header}, nil)
-}
-
-// install receives a snapshot on this goroutine and only then tells Raft, which
-// could neither vote nor answer heartbeats while it read from a slow or frozen leader.
-func (s *session) install(request *raft.InstallSnapshotRequest) (*raft.InstallSnapshotResponse, error) {
-	g := s.group
-	s.receiving.Lock()
-	defer s.receiving.Unlock()
-	sink, err := g.snapshots.create(raft.SnapshotMeta{Index: request.LastLogIndex, Term: request.LastLogTerm, ConfigurationIndex: request.ConfigurationIndex}, request.Configuration)
-	if err != nil {
-		return nil, err
-	}
-	defer sink.discard()
-	if _, err := io.CopyN(sink, stream{s.link, g}, request.Size); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(sink.finish(), s.link.conn.SetDeadline(time.Time{})); err != nil {
-		return nil, err
-	}
-	s.deliverMu.Lock()
-	defer s.deliverMu.Unlock()
-	// Installing wipes the log. If the request is late or repeated, that holds acknowledged entries.
-	if request.LastLogIndex <= g.snapshots.newest().Index || g.store.holds(request.LastLogIndex, request.LastLogTerm) {
-		return &raft.InstallSnapshotResponse{Term: g.raft.CurrentTerm(), Success: true}, g.store.sync()
-	}
-	g.snapshots.received.Store(sink)
-	defer g.snapshots.received.Store(nil)
-	request.Size = 0
-	return deliver[raft.InstallSnapshotResponse](s, request, strings.NewReader(""))
 }

@@ -123,21 +123,30 @@ func (r *snapshotReader) readBlock(size int) ([]byte, error) {
 
 func (r *snapshotReader) readHeader() (*raft.SnapshotMeta, error) {
 	_, err := r.readBlock(snapshotHeaderBytes)
-	header := wire.NewReader(r.buffer)
-	if version := header.Byte(); string(header.Take(len(snapshotMagic))) == snapshotMagic && version > snapshotVersion {
+	if version, newer := raftlog.NewerFormat(r.buffer, snapshotVersion, snapshotMagic); newer {
 		return nil, fmt.Errorf("%s has snapshot format %d, and this build reads format %d", r.path, version, snapshotVersion)
 	}
 	if err != nil {
 		return nil, err
 	}
-	meta := &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Index: header.Uint64(), Term: header.Uint64(), ConfigurationIndex: header.Uint64()}
-	configurationBytes := int(header.Uint64())
-	meta.Size = int64(header.Uint64())
-	block, err := r.readBlock(configurationBytes)
+	fileBytes, err := r.file.Size()
 	if err != nil {
 		return nil, err
 	}
-	meta.Configuration, r.left = raft.DecodeConfiguration(block), meta.Size
+	header := wire.NewReader(r.buffer[1+len(snapshotMagic):])
+	meta := &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Index: header.Uint64(), Term: header.Uint64(), ConfigurationIndex: header.Uint64()}
+	configurationBytes, stateBytes := header.Uint64(), header.Uint64()
+	if max(configurationBytes, stateBytes) > uint64(fileBytes) {
+		return nil, &raftlog.DamageError{Path: r.path, Offset: fileBytes}
+	}
+	block, err := r.readBlock(int(configurationBytes))
+	if err != nil {
+		return nil, err
+	}
+	if meta.Configuration, err = decodeConfiguration(block); err != nil {
+		return nil, &raftlog.DamageError{Path: r.path, Offset: int64(snapshotHeaderBytes + checksumBytes)}
+	}
+	meta.Size, r.left = int64(stateBytes), int64(stateBytes)
 	return meta, nil
 }
 

@@ -22,10 +22,23 @@ const (
 	temporarySuffix = ".tmp"
 )
 
-// snapshotStore is a raft.SnapshotStore that keeps the newest snapshot only.
+// snapshotStore holds the state that the log no longer reaches back to.
+type snapshotStore interface {
+	raft.SnapshotStore
+	// newest says how much is covered. Nobody may change it.
+	newest() *raft.SnapshotMeta
+	// refresh covers more of the log, if that is due.
+	refresh()
+	// receive takes in the leader's snapshot. While install runs, that is what Create gives Raft.
+	receive(meta raft.SnapshotMeta, in *inflow, install func() error) error
+	// describe returns the name by which messages refer to a snapshot.
+	describe(id string) string
+}
+
+// snapshotFiles is the snapshotStore on disk, and keeps the newest snapshot only.
 // Raft's file store reads a snapshot twice to open it, syncs it all at once,
 // which stalls the log's syncs, and leaves a crash's remains for ever.
-type snapshotStore struct {
+type snapshotFiles struct {
 	group *Group
 	dir   disk.Dir
 
@@ -34,7 +47,7 @@ type snapshotStore struct {
 	mu       sync.Mutex                        // over changes of current and of names
 }
 
-func openSnapshots(g *Group) (*snapshotStore, error) {
+func openSnapshots(g *Group) (*snapshotFiles, error) {
 	dir, err := g.config.openDir(filepath.Join(g.config.Dir, "snapshots"))
 	if err != nil {
 		return nil, err
@@ -43,7 +56,7 @@ func openSnapshots(g *Group) (*snapshotStore, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &snapshotStore{group: g, dir: dir}
+	s := &snapshotFiles{group: g, dir: dir}
 	s.current.Store(&raft.SnapshotMeta{})
 	slices.Sort(names)
 	for _, name := range slices.Backward(names) {
@@ -60,7 +73,7 @@ func openSnapshots(g *Group) (*snapshotStore, error) {
 	return s, nil
 }
 
-func (s *snapshotStore) adopt(name string) error {
+func (s *snapshotFiles) adopt(name string) error {
 	meta, reader, err := s.Open(name)
 	if err != nil {
 		return err
@@ -69,17 +82,18 @@ func (s *snapshotStore) adopt(name string) error {
 	return errors.Join(reader.Close(), s.dir.Sync())
 }
 
-// newest describes the newest snapshot. Nobody may change it.
-func (s *snapshotStore) newest() *raft.SnapshotMeta { return s.current.Load() }
+func (s *snapshotFiles) newest() *raft.SnapshotMeta { return s.current.Load() }
 
-func (s *snapshotStore) List() ([]*raft.SnapshotMeta, error) {
+func (s *snapshotFiles) describe(id string) string { return s.dir.Path(id) }
+
+func (s *snapshotFiles) List() ([]*raft.SnapshotMeta, error) {
 	if meta := s.newest(); meta.ID != "" {
 		return []*raft.SnapshotMeta{meta}, nil
 	}
 	return nil, nil
 }
 
-func (s *snapshotStore) Open(name string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+func (s *snapshotFiles) Open(name string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	file, err := s.dir.Open(name)
 	if err != nil {
 		return nil, nil, err
@@ -93,27 +107,50 @@ func (s *snapshotStore) Open(name string) (*raft.SnapshotMeta, io.ReadCloser, er
 	return meta, reader, nil
 }
 
-func (s *snapshotStore) Create(_ raft.SnapshotVersion, index, term uint64, configuration raft.Configuration, configurationIndex uint64, _ raft.Transport) (raft.SnapshotSink, error) {
+func (s *snapshotFiles) Create(_ raft.SnapshotVersion, index, term uint64, configuration raft.Configuration, configurationIndex uint64, _ raft.Transport) (raft.SnapshotSink, error) {
 	if sink := s.received.Load(); sink != nil && sink.meta.Index == index {
 		return sink, nil
 	}
-	return s.create(raft.SnapshotMeta{Index: index, Term: term, ConfigurationIndex: configurationIndex}, raft.EncodeConfiguration(configuration))
+	return s.create(raft.SnapshotMeta{Index: index, Term: term, Configuration: configuration, ConfigurationIndex: configurationIndex})
 }
 
-func (s *snapshotStore) create(meta raft.SnapshotMeta, configuration []byte) (*snapshotSink, error) {
+func (s *snapshotFiles) receive(meta raft.SnapshotMeta, in *inflow, install func() error) error {
+	sink, err := s.create(meta)
+	if err != nil {
+		return err
+	}
+	defer sink.discard()
+	for err == nil {
+		var block []byte
+		if block, err = in.next(); err == nil {
+			_, err = sink.Write(block)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	if err := sink.finish(); err != nil {
+		return err
+	}
+	s.received.Store(sink)
+	defer s.received.Store(nil)
+	return install()
+}
+
+func (s *snapshotFiles) create(meta raft.SnapshotMeta) (*snapshotSink, error) {
 	meta.ID = fmt.Sprintf("%016x%s", meta.Index, snapshotSuffix)
 	sink := &snapshotSink{store: s, meta: meta, temporary: fmt.Sprintf("%016x%s", rand.Uint64(), temporarySuffix)}
 	file, err := s.dir.Create(sink.temporary)
 	if err != nil {
 		return nil, err
 	}
-	sink.writer = newSnapshotWriter(file, configuration)
+	sink.writer = newSnapshotWriter(file, raft.EncodeConfiguration(meta.Configuration))
 	return sink, nil
 }
 
 // snapshotSink is a snapshot in the making.
 type snapshotSink struct {
-	store     *snapshotStore
+	store     *snapshotFiles
 	meta      raft.SnapshotMeta
 	temporary string
 	writer    *snapshotWriter

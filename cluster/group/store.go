@@ -10,13 +10,18 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/flotilla-cache/flotilla/cluster/raftlog"
 )
 
 // entryLog is what the kinds of log have in common; raftlog.Log has the contracts.
 type entryLog interface {
-	raft.LogStore
+	FirstIndex() (uint64, error)
+	LastIndex() (uint64, error)
+	GetLog(index uint64, entry *raft.Log) error
+	StoreLogs(entries []*raft.Log) error
+	DeleteRange(from, through uint64) error
 	Sync() error
 	Room(bytes int) error
 	BytesAfter(index uint64) int64
@@ -55,19 +60,19 @@ type store struct {
 }
 
 func openStore(g *Group) (*store, error) {
-	votes, err := openVotes(g)
+	votes, entries := &voteStore{group: g}, &boltLog{path: g.config.boltPath()}
+	db, err := openBolt(g.config, func(db *raftboltdb.BoltStore) error { return errors.Join(votes.load(db), entries.verify(db)) })
 	if err != nil {
 		return nil, err
 	}
-	s := &store{group: g, votes: votes}
-	claimed, err := votes.claimed()
-	if err == nil {
-		s.log, err = s.openLog(claimed)
+	votes.db, entries.BoltStore = db, db
+	s := &store{group: g, votes: votes, log: entries}
+	if g.config.Log == SegmentLog {
+		if s.log, err = openSegments(g.config, votes.claimed); err != nil {
+			return nil, errors.Join(err, db.Close())
+		}
 	}
-	if err != nil {
-		return nil, errors.Join(err, votes.db.Close())
-	}
-	if !claimed {
+	if !votes.claimed {
 		err = s.claim()
 	}
 	if err == nil {
@@ -85,20 +90,16 @@ func (s *store) claim() error {
 	if last, err := s.log.LastIndex(); err != nil {
 		return err
 	} else if last > 0 || s.group.snapshots.newest().Index > 0 {
-		return missing(s.votes.path)
+		return missing(s.group.config.boltPath())
 	}
-	return s.votes.claim()
+	return s.votes.save()
 }
 
 func missing(path string) error {
 	return fmt.Errorf("part of the replica is missing: %w", &raftlog.DamageError{Path: path})
 }
 
-func (s *store) openLog(mustExist bool) (entryLog, error) {
-	config := s.group.config
-	if config.Log == BoltLog {
-		return openBoltLog(s.votes.db)
-	}
+func openSegments(config Config, mustExist bool) (entryLog, error) {
 	dir, err := config.openDir(filepath.Join(config.Dir, "log"))
 	if err != nil {
 		return nil, err
@@ -120,11 +121,21 @@ func (s *store) matchSnapshot() error {
 	case err != nil || last == 0 || first == snapshot.Index+1:
 		return err
 	case first > snapshot.Index:
-		return fmt.Errorf("entries %d to %d are in neither log nor snapshot: %w", snapshot.Index+1, first-1, missing(s.group.snapshots.dir.Path("")))
+		return fmt.Errorf("entries %d to %d are in neither log nor snapshot: %w", snapshot.Index+1, first-1, missing(s.group.snapshots.describe("")))
 	case s.holds(snapshot.Index, snapshot.Term):
 		return nil
 	}
 	return s.DeleteRange(first, last)
+}
+
+// last returns the index and term of the last entry, in the log or else in the snapshot.
+func (s *store) last() (index, term uint64) {
+	var entry raft.Log
+	if index, _ = s.log.LastIndex(); index > 0 && s.group.ctx.Err() == nil && s.read(index, &entry) == nil {
+		return index, entry.Term
+	}
+	snapshot := s.group.snapshots.newest()
+	return max(index, snapshot.Index), snapshot.Term
 }
 
 func (s *store) holds(index, term uint64) bool {
@@ -140,7 +151,7 @@ func (s *store) read(index uint64, entry *raft.Log) error {
 	return s.group.fail(err)
 }
 
-func (s *store) close() error { return errors.Join(s.log.Close(), s.votes.db.Close()) }
+func (s *store) close() error { return errors.Join(s.log.Close(), s.votes.close()) }
 
 func (s *store) IsMonotonic() bool           { return true }
 func (s *store) FirstIndex() (uint64, error) { return s.log.FirstIndex() }
@@ -183,14 +194,6 @@ func (s *store) DeleteRange(from, through uint64) error {
 		s.wipedThrough.Store(through)
 	}
 	return s.watched(func() error { return s.log.DeleteRange(from, through) })
-}
-
-// room returns ErrDiskFull if the log should not take so many bytes of proposals.
-func (s *store) room(bytes int) error {
-	if err := s.log.Room(bytes); err != nil && bytes > 0 {
-		return fmt.Errorf("%w: %w", ErrDiskFull, err)
-	}
-	return nil
 }
 
 func (s *store) sync() error { return s.watched(s.log.Sync) }

@@ -3,8 +3,6 @@ package group
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -242,62 +240,20 @@ func (t *transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, request 
 }
 
 // TimeoutNow names the term whose lease was given up, which Raft's message does not.
-func (t *transport) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, response *raft.TimeoutNowResponse) error {
+func (t *transport) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
 	r := t.group.reign.Load()
 	if r == nil {
 		return ErrNotLeader
 	}
 	r.end()
-	return t.call(id, kindTimeoutNow, r.term, response)
-}
-
-// InstallSnapshot sends the request and then the snapshot's bytes.
-func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
-	g := t.group
-	var c *link
-	var r *Reign
-	err := t.insist(id, request.Term, func(current *Reign) (err error) {
-		if r, err = current, t.silenced(); err == nil {
-			c, err = t.connect(id)
-		}
+	// Until this returns Raft rejects every proposal, even in a later term. So it
+	// must not wait for a frozen successor as long as the call does.
+	done := make(chan error, 1)
+	go func() { done <- t.call(id, kindTimeoutNow, r.term, new(raft.TimeoutNowResponse)) }()
+	select {
+	case err := <-done:
 		return err
-	})
-	if err != nil {
-		return err
+	case <-time.After(t.group.timeout):
+		return context.DeadlineExceeded
 	}
-	defer c.hangUp()
-	r.note(id, func(f *follower) { f.installing = request.LastLogIndex })
-	defer r.note(id, func(f *follower) {
-		f.installing = 0
-		if response.Success {
-			f.match, f.answered = request.LastLogIndex, g.now()
-		}
-	})
-	if request.LastLogIndex < g.snapshots.newest().Index {
-		return fmt.Errorf("snapshot %d was replaced while %s was away", request.LastLogIndex, id)
-	}
-	if err := c.sendJSON(kindSnapshot, request); err != nil {
-		return err
-	}
-	if _, err := io.CopyBuffer(stream{c, g}, data, make([]byte, blockBytes)); err != nil {
-		return err
-	}
-	c.allow(10*g.stallLimit() + transferTime(request.Size)) // the follower restores before it answers
-	return c.readJSON(kindSnapshot, response)
-}
-
-// stream carries a snapshot's bytes, and fails when the other side stalls.
-type stream struct {
-	link  *link
-	group *Group
-}
-
-func (s stream) Write(data []byte) (int, error) {
-	s.link.allow(2 * s.group.stallLimit())
-	return s.link.conn.Write(data)
-}
-
-func (s stream) Read(data []byte) (int, error) {
-	s.link.allow(2 * s.group.stallLimit())
-	return s.link.reader.Read(data)
 }

@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -52,13 +53,22 @@ func encodeHeader(sequence, mark uint64) []byte {
 	return appendChecksum(wire.AppendUint64(wire.AppendUint64(header, sequence), mark), 0)
 }
 
+// NewerFormat reports whether a header, of a version byte, a magic, fields and a
+// checksum, is from a later build. It is merely damaged if it would be whole with
+// the known version.
+func NewerFormat(header []byte, known byte, magic string) (version byte, newer bool) {
+	if len(header) < 1+len(magic)+checksumBytes || header[0] <= known || !bytes.HasPrefix(header[1:], []byte(magic)) {
+		return 0, false
+	}
+	return header[0], !endsInChecksum(append([]byte{known}, header[1:]...))
+}
+
 func decodeHeader(path string, data []byte, sequence uint64) (mark uint64, err error) {
 	r := wire.NewReader(data)
-	version, named := r.Byte(), string(r.Take(len(magic))) == magic
-	if named && version > formatVersion {
+	if version, newer := NewerFormat(data[:min(len(data), headerBytes)], formatVersion, magic); newer {
 		return 0, fmt.Errorf("%s has log format %d, and this build reads format %d", path, version, formatVersion)
 	}
-	if !named || len(data) < headerBytes || !endsInChecksum(data[:headerBytes]) || r.Uint64() != sequence {
+	if string(r.Take(1+len(magic))) != string(rune(formatVersion))+magic || len(data) < headerBytes || !endsInChecksum(data[:headerBytes]) || r.Uint64() != sequence {
 		return 0, &DamageError{Path: path}
 	}
 	return r.Uint64(), nil
@@ -103,5 +113,8 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
+	if e.Offset == 0 {
+		return e.Path + " is damaged"
+	}
 	return fmt.Sprintf("%s is damaged at offset %d", e.Path, e.Offset)
 }

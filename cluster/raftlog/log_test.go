@@ -236,6 +236,30 @@ func TestFailedSyncPoisons(t *testing.T) {
 	}
 }
 
+func TestEntryFoundAfterAFailedSyncIsMadeDurable(t *testing.T) {
+	d := disktest.New()
+	l := mustOpen(t, d.Dir("log"), Options{})
+	fill(t, l, 1, 2)
+	d.Before(func(op disktest.Op, _ string) error {
+		if op == disktest.Sync {
+			return errors.New("input/output error")
+		}
+		return nil
+	})
+	must(t, l.StoreLog(entryAt(3, 1)))
+	if l.Sync() == nil || l.Close() == nil {
+		t.Fatal("the sync did not fail")
+	}
+	d.Before(nil)
+	l = mustOpen(t, d.Dir("log"), Options{})
+	fill(t, l, 4, 4)
+	after := mustOpen(t, d.AfterPowerLoss(rand.New(rand.NewPCG(1, 1))).Dir("log"), Options{})
+	if got := len(contents(t, after)); got != 4 {
+		t.Fatalf("%d of 4 entries are left", got)
+	}
+	must(t, errors.Join(l.Close(), after.Close()))
+}
+
 func TestSharedSyncIsOneWriteAndOneSync(t *testing.T) {
 	d := disktest.New()
 	l := mustOpen(t, d.Dir("log"), Options{})
@@ -334,12 +358,48 @@ func FuzzOpen(f *testing.F) {
 		must(t, err)
 		_, err = file.WriteAt(append(encodeHeader(1, 1), records...), 0)
 		must(t, err)
-		l, err := Open(dir, small())
-		if damage := new(DamageError); !errors.As(err, &damage) {
-			must(t, err)
-			must(t, l.Close())
-		}
+		checkOpens(t, dir)
 	})
+}
+
+// FuzzOpenRecords gets past the checksums: each four bytes become a valid record.
+func FuzzOpenRecords(f *testing.F) {
+	f.Add([]byte{0, 1, 28, 3, 0, 2, 28, 0, byte(typeTruncate), 2, 99, 0, byte(typeBegin), 28, 28, 0, byte(typeSeal), 0, 0, 0})
+	f.Fuzz(func(t *testing.T, plan []byte) {
+		dir := disktest.New().Dir("log")
+		segments := [][]byte{encodeHeader(1, 1)}
+		for ; len(plan) >= 4; plan = plan[4:] {
+			record := raft.Log{Type: raft.LogType(plan[0]), Index: uint64(int8(plan[1])), Data: make([]byte, plan[3])}
+			if record.Type == typeBegin {
+				segments = append(segments, encodeHeader(uint64(len(segments)+1), 1))
+			}
+			last := &segments[len(segments)-1]
+			*last = appendRecord(*last, 1, int64(int8(plan[2])), &record)
+		}
+		for i, data := range segments {
+			file, err := dir.Create((&segment{sequence: uint64(i + 1)}).name())
+			must(t, err)
+			_, err = file.WriteAt(data, 0)
+			must(t, err)
+		}
+		checkOpens(t, dir)
+	})
+}
+
+// checkOpens expects a report of damage, or a log whose every entry reads back.
+func checkOpens(t *testing.T, dir disk.Dir) {
+	l, err := Open(dir, small())
+	if damage := new(DamageError); errors.As(err, &damage) {
+		return
+	}
+	must(t, err)
+	for i := range uint64(len(l.locations)) {
+		var entry raft.Log
+		if err := l.GetLog(l.first+i, &entry); err != nil || entry.Index != l.first+i {
+			t.Fatalf("entry %d reads as %d: %v", l.first+i, entry.Index, err)
+		}
+	}
+	must(t, errors.Join(l.Compact(everything, 0), l.Close()))
 }
 
 func BenchmarkAppendAndSync(b *testing.B) {

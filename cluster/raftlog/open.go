@@ -99,11 +99,11 @@ func (l *Log) replay(s *segment) (rest []byte, err error) {
 		return nil, err
 	}
 	for s.used = int64(headerBytes); ; {
-		record, _, ok := decodeRecord(data[s.used:], s.mark)
+		record, batch, ok := decodeRecord(data[s.used:], s.mark)
 		if !ok {
 			return data[s.used:], nil
 		}
-		l.sealed = record.Type == typeSeal
+		l.sealed, s.lastWrite = record.Type == typeSeal, min(max(batch, 0), s.used)
 		switch record.Type {
 		case typeSeal:
 		case typeTruncate:
@@ -116,7 +116,7 @@ func (l *Log) replay(s *segment) (rest []byte, err error) {
 			if len(l.locations) == 0 {
 				l.first = record.Index
 			}
-			if record.Index != l.end() {
+			if record.Index != l.end() || record.Index == 0 || record.Index > everything {
 				return nil, &DamageError{path, s.used}
 			}
 			l.locations = append(l.locations, location{s, s.used, recordBytes(&record)})
@@ -152,8 +152,21 @@ func (l *Log) repair(torn []*segment) error {
 	if last := len(l.segments) - 1; last > 0 && l.current().used == int64(headerBytes) {
 		l.next, l.segments = l.current(), l.segments[:last]
 	}
-	if err := l.current().file.Sync(); err != nil {
+	if err := l.current().repeatLastWrite(); err != nil {
 		return err
 	}
 	return l.dir.Sync()
+}
+
+// repeatLastWrite makes the last write durable. A sync alone would not: after a
+// failed one, Linux keeps serving the pages from its cache but never writes them.
+func (s *segment) repeatLastWrite() error {
+	data := make([]byte, s.used-s.lastWrite)
+	if _, err := s.file.ReadAt(data, s.lastWrite); err != nil {
+		return err
+	}
+	if _, err := s.file.WriteAt(data, s.lastWrite); err != nil {
+		return err
+	}
+	return s.file.Sync()
 }

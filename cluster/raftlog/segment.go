@@ -30,6 +30,8 @@ type segment struct {
 	mark     uint64
 	size     int64 // written in advance
 	used     int64 // changed under both writeMu and mu
+
+	lastWrite int64 // where the last write began, as Open found it
 }
 
 func (s *segment) name() string      { return fmt.Sprintf("%016x%s", s.sequence, segmentSuffix) }

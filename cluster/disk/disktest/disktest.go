@@ -101,7 +101,7 @@ func (d *Disk) FlipBit(path string, offset int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	f := d.names[path]
-	f.data[offset] ^= 1 << (offset % 8)
+	f.data[offset] ^= 1 << ((offset + 1) % 8)
 	f.synced[offset] = f.data[offset]
 }
 
@@ -213,12 +213,19 @@ func (f *file) WriteAt(data []byte, offset int64) (int, error) {
 	})
 }
 
+// Sync fails as on Linux: the writes stay readable, and no later Sync saves them.
 func (f *file) Sync() error {
-	return f.disk.change(Sync, f.path, func() error {
+	err := f.disk.change(Sync, f.path, func() error {
 		for _, w := range f.unsynced {
 			f.synced = overwrite(f.synced, w)
 		}
 		f.unsynced = nil
 		return nil
 	})
+	if err != nil {
+		f.disk.mu.Lock()
+		defer f.disk.mu.Unlock()
+		f.unsynced = nil
+	}
+	return err
 }
