@@ -53,6 +53,47 @@ func (s *Set) Len() (n int) {
 	return n
 }
 
+// With returns the slots that are in either set.
+func (s *Set) With(other *Set) *Set {
+	union := *s
+	for i, word := range other {
+		union[i] |= word
+	}
+	return &union
+}
+
+// Without returns the slots of s that are not in other.
+func (s *Set) Without(other *Set) *Set {
+	rest := *s
+	for i, word := range other {
+		rest[i] &^= word
+	}
+	return &rest
+}
+
+// All yields the slots in order.
+func (s *Set) All(yield func(Slot) bool) {
+	for i, word := range s {
+		for ; word != 0; word &= word - 1 {
+			if !yield(Slot(i*64 + bits.TrailingZeros64(word))) {
+				return
+			}
+		}
+	}
+}
+
+// Ranges returns the set as the fewest ranges, in order.
+func (s *Set) Ranges() (ranges []Range) {
+	for slot := range s.All {
+		if last := len(ranges) - 1; last >= 0 && ranges[last].Last+1 == slot {
+			ranges[last].Last = slot
+		} else {
+			ranges = append(ranges, Range{slot, slot})
+		}
+	}
+	return ranges
+}
+
 // Map says which shard owns each slot. It never changes once made: a change of
 // ownership makes a new Map with a higher epoch.
 type Map struct {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 
+	"github.com/flotilla-cache/flotilla/cluster/group"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 )
 
@@ -23,6 +24,8 @@ func (c *Cluster) serveJoin(conn net.Conn, from peer.NodeID) {
 			a.Accepted = c.accepted.Load()
 		} else if q.Admit != nil && q.Admit.Contact.Node == from {
 			c.admit(ctx, *q.Admit, &a)
+		} else if state := c.State(); q.Revision != nil && *q.Revision < state.Revision {
+			a.State = state.encode()
 		}
 		_, _ = conn.Write(toJSON(a))
 	})
@@ -44,6 +47,15 @@ func (c *Cluster) admit(ctx context.Context, who applicant, a *answer) {
 		if taken && c.answers(ctx, holder) {
 			address, _ := c.network.Address(holder.ID)
 			a.Refused = fmt.Sprintf("the name %q belongs to the running member at %s; choose another --name", who.Name, address)
+			return
+		}
+		if taken && holder.Dataless != who.Dataless {
+			a.Refused = fmt.Sprintf("the name %q belongs to a member of the other kind, with or without data; choose another --name", who.Name)
+			return
+		}
+		// A node that was away must not displace the one that has taken its name since.
+		if taken && who.Replica != (group.ReplicaID{}) {
+			a.Refused = fmt.Sprintf("the name %q has passed to another node; choose another --name", who.Name)
 			return
 		}
 		if err := c.submit(ctx, []Change{{op: opAdmit, member: who.member(), replaces: holder.ID}}); err != nil {

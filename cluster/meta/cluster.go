@@ -35,7 +35,7 @@ const snapshotBytes = 4 << 20
 type Cluster struct {
 	config  Config
 	log     *slog.Logger
-	dir     *directory // Join's to change, then followMembers'
+	dir     *directory
 	machine machine
 	network *peer.Network
 	links   *peer.Links
@@ -47,6 +47,8 @@ type Cluster struct {
 
 	accepted    atomic.Pointer[Layout] // the founding record, once it is on disk
 	linkChanged chan struct{}
+	absences    absences
+	dismissal   dismissal
 
 	submitting *semaphore.Weighted // held for this node's one command under way
 	sequence   uint64              // of that command
@@ -56,6 +58,7 @@ type Cluster struct {
 // Open locks the data directory and opens the peer port. It waits for no other node.
 func Open(config Config) (*Cluster, error) {
 	config.ElectionTimeout = cmp.Or(config.ElectionTimeout, group.DefaultElectionTimeout)
+	config.ReplaceAfter = cmp.Or(config.ReplaceAfter, DefaultReplaceAfter)
 	if err := config.check(); err != nil {
 		return nil, err
 	}
@@ -69,6 +72,7 @@ func Open(config Config) (*Cluster, error) {
 		submitting: semaphore.NewWeighted(1), proposing: semaphore.NewWeighted(1),
 		sequence: dir.identity.Boot << 40,
 	}
+	c.dismissal.done = make(chan struct{})
 	c.close = sync.OnceValue(c.shutDown)
 	if err = c.load(); err == nil {
 		err = c.listen()
@@ -80,7 +84,7 @@ func Open(config Config) (*Cluster, error) {
 }
 
 func (c *Cluster) load() (err error) {
-	c.machine.log = c.log
+	c.machine.log, c.machine.self = c.log, c.dir.identity.Node
 	if c.machine.store, err = openStore(c.dir.file(stateFile)); err != nil {
 		return err
 	}
@@ -136,11 +140,18 @@ func (c *Cluster) Join(ctx context.Context) error {
 			return fmt.Errorf("cannot save the cluster's metadata: %w", err)
 		}
 		c.machine.state.Store(state)
+	} else if err := c.checkNotCopied(ctx); err != nil {
+		return err
 	}
 	state := c.State()
 	self, found := state.Member(c.Self())
-	if !found {
+	switch {
+	case c.dir.identity.Removed:
+		return fmt.Errorf("this node was removed from its cluster: empty the data directory %s to join as a new node", c.dir.path)
+	case !found:
 		return fmt.Errorf("%s belongs to another node than %s", c.dir.file(stateFile), identityFile)
+	case self.Dataless != c.config.Dataless:
+		return fmt.Errorf("the data directory %s cannot pass between `flotilla serve` and `flotilla proxy`", c.dir.path)
 	}
 	if c.dir.identity.Cluster == 0 {
 		if err := c.dir.markMember(state.Cluster, c.network.Contacts()); err != nil {
@@ -152,7 +163,7 @@ func (c *Cluster) Join(ctx context.Context) error {
 		c.log.Warn("this node keeps the --name and --zone with which it joined", "name", self.Name, "zone", self.Zone)
 	}
 	if self.Successor != 0 {
-		c.log.Warn("another node took this node's name while it was away; both are members", "name", self.Name, "other", self.Successor)
+		c.log.Warn("another node took this node's name while it was away; this one hands its replicas over and stops", "name", self.Name, "other", self.Successor)
 	}
 	return c.start(state, self)
 }
@@ -177,6 +188,7 @@ func (c *Cluster) start(state *State, self Member) (err error) {
 	c.linkTo(state)
 	c.tasks.start(func(ctx context.Context) { c.followMembers(ctx, state) })
 	c.tasks.start(c.keepVoters)
+	c.tasks.start(c.keepMembership)
 	return nil
 }
 

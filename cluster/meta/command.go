@@ -20,6 +20,7 @@ const (
 	opClear
 	opIfVersion
 	opAdmit
+	opAmend
 )
 
 // Change is one step of an update.
@@ -31,6 +32,8 @@ type Change struct {
 
 	member   Member      // to admit
 	replaces peer.NodeID // the holder of its name, who did not answer; or zero
+
+	amendment *amendment
 }
 
 // Put sets a key of a table.
@@ -69,14 +72,15 @@ func (c command) encode() []byte {
 	b := wire.AppendUint64(wire.AppendUint64([]byte{formatVersion}, uint64(c.origin)), c.sequence)
 	b = wire.AppendCount(wire.AppendUint64(b, c.revision), len(c.changes))
 	for _, change := range c.changes {
-		if b = append(b, byte(change.op)); change.op == opAdmit {
-			b = wire.AppendUint64(wire.AppendUint64(b, uint64(change.member.ID)), uint64(change.replaces))
-			b = wire.AppendBytes(wire.AppendBytes(b, change.member.Name), change.member.Zone)
-			b = wire.AppendBytes(wire.AppendUint64(b, change.member.FirstContact.Boot), change.member.FirstContact.Address)
-			continue
+		switch b = append(b, byte(change.op)); change.op {
+		case opAdmit:
+			b = wire.AppendUint64(wire.AppendBytes(b, toJSON(change.member)), uint64(change.replaces))
+		case opAmend:
+			b = wire.AppendBytes(b, toJSON(change.amendment))
+		default:
+			b = wire.AppendBytes(wire.AppendBytes(b, change.table), change.key)
+			b = binary.AppendUvarint(wire.AppendBytes(b, change.value), change.version)
 		}
-		b = wire.AppendBytes(wire.AppendBytes(b, change.table), change.key)
-		b = binary.AppendUvarint(wire.AppendBytes(b, change.value), change.version)
 	}
 	return b
 }
@@ -91,9 +95,11 @@ func decodeCommand(data []byte) (command, error) {
 		change := Change{op: operation(r.Byte())}
 		switch change.op {
 		case opAdmit:
-			change.member.ID, change.replaces = peer.NodeID(r.Uint64()), peer.NodeID(r.Uint64())
-			change.member.Name, change.member.Zone = r.Text(), r.Text()
-			change.member.FirstContact = peer.Contact{Node: change.member.ID, Boot: r.Uint64(), Address: r.Text()}
+			readJSON(&r, &change.member)
+			change.replaces = peer.NodeID(r.Uint64())
+		case opAmend:
+			change.amendment = new(amendment)
+			readJSON(&r, change.amendment)
 		case opPut, opDelete, opClear, opIfVersion:
 			change.table, change.key, change.value, change.version = r.Text(), r.Text(), bytes.Clone(r.Bytes()), r.Uvarint()
 		default:
@@ -125,6 +131,8 @@ func (s *State) apply(c command) (*State, []Change) {
 			next.tables[change.table] = Table{version: c.revision}
 		case opAdmit:
 			next.admit(change.member, change.replaces)
+		case opAmend:
+			next.amend(change.amendment, c.origin)
 		case opIfVersion:
 		}
 	}
@@ -135,6 +143,8 @@ func (s *State) conflicts(change Change) bool {
 	switch change.op {
 	case opIfVersion:
 		return s.Table(change.table).version != change.version
+	case opAmend:
+		return s.Version != change.amendment.Version
 	case opAdmit:
 		_, admitted := s.Member(change.member.ID)
 		holder, _ := s.Named(change.member.Name)
@@ -158,7 +168,9 @@ func (s *State) writable(name string) *btree.Map[string, []byte] {
 }
 
 func (l *Layout) admit(member Member, replaces peer.NodeID) {
-	member.Replica = l.mintReplica(member.ID)
+	if l.Version++; member.Replica.Node != member.ID {
+		member.Replica = l.mintReplica(member.ID)
+	}
 	l.Members = append(slices.Clone(l.Members), member)
 	for i := range l.Members {
 		if l.Members[i].ID == replaces {

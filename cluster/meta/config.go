@@ -16,9 +16,10 @@ import (
 
 // Defaults and limits of a Config.
 const (
-	DefaultReplicas = 3
-	MaxShards       = 1024
-	maxNameBytes    = 255
+	DefaultReplicas     = 3
+	DefaultReplaceAfter = 10 * time.Minute
+	MaxShards           = 1024
+	maxNameBytes        = 255
 )
 
 // Config describes a node. Errors name its fields by their flags.
@@ -38,8 +39,16 @@ type Config struct {
 	// an empty node only ever joins.
 	Expect int
 	// Replicas and Shards count only at founding. Zero gives DefaultReplicas,
-	// and one shard for each founder.
+	// and one shard for each node.
 	Replicas, Shards int
+	// Memory founds a cluster whose shards write nothing to disk.
+	Memory bool
+	// Dataless makes a member that holds no shard and never votes. It only ever joins.
+	Dataless bool
+
+	// ReplaceAfter is how long a member may be away before it counts as gone.
+	// Zero gives DefaultReplaceAfter.
+	ReplaceAfter time.Duration
 
 	// ElectionTimeout is also how long a link may be silent. Zero gives the default of group.
 	ElectionTimeout time.Duration
@@ -48,13 +57,18 @@ type Config struct {
 
 // terms are the settings on which founders must agree.
 type terms struct {
-	Founders int `json:"founders"`
-	Replicas int `json:"replicas"`
-	Shards   int `json:"shards"`
+	Founders int  `json:"founders"`
+	Replicas int  `json:"replicas"`
+	Shards   int  `json:"shards"`
+	Memory   bool `json:"memory,omitempty"`
 }
 
 func (t terms) String() string {
-	return fmt.Sprintf("--expect %d --replicas %d --shards %d", t.Founders, t.Replicas, t.Shards)
+	text := fmt.Sprintf("--expect %d --replicas %d --shards %d", t.Founders, t.Replicas, t.Shards)
+	if t.Memory {
+		text += " --durability memory"
+	}
+	return text
 }
 
 func (c *Config) terms() terms {
@@ -62,7 +76,7 @@ func (c *Config) terms() terms {
 	if len(c.Join) == 0 {
 		founders = 1
 	}
-	return terms{founders, cmp.Or(c.Replicas, DefaultReplicas), cmp.Or(c.Shards, founders)}
+	return terms{founders, cmp.Or(c.Replicas, DefaultReplicas), cmp.Or(c.Shards, founders), c.Memory}
 }
 
 func (c *Config) check() error {
@@ -76,6 +90,10 @@ func (c *Config) check() error {
 		return errors.New("--data-dir must not be empty")
 	case c.Expect < 0 || c.Expect > MaxShards:
 		return fmt.Errorf("--expect must be from 1 to %d", MaxShards)
+	case c.Dataless && (len(c.Join) == 0 || c.Expect > 0):
+		return errors.New("a node without data cannot found a cluster: give it --join, and no --expect")
+	case c.ReplaceAfter < 0:
+		return errors.New("--replace-after must be above zero")
 	case c.Replicas < 0:
 		return errors.New("--replicas must be at least 1")
 	case c.Shards < 0 || c.Shards > MaxShards:

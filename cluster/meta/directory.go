@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
+	"sync"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
@@ -32,16 +34,20 @@ type identity struct {
 	Accepted *Layout `json:"accepted,omitempty"`
 	// Cluster is set after the first state is saved, and before any replica starts.
 	Cluster peer.ClusterID `json:"cluster,omitempty"`
+	// Removed is set once an operator has taken this node out of the cluster.
+	Removed bool `json:"removed,omitempty"`
 	// Peers is where the other members were last seen.
 	Peers []peer.Contact `json:"peers,omitempty"`
 }
 
 // directory is a locked data directory.
 type directory struct {
-	path     string
-	folder   disk.Dir
-	lock     *flock.Flock
-	identity identity // as it is on disk
+	path   string
+	folder disk.Dir
+	lock   *flock.Flock
+
+	mu       sync.Mutex // orders updates, and guards identity once the node is a member
+	identity identity   // as it is on disk
 }
 
 // openDirectory locks a data directory and counts a boot. An empty one becomes a new node.
@@ -112,8 +118,12 @@ func (d *directory) incomplete(missing string) error {
 
 // update changes the identity, durably and atomically.
 func (d *directory) update(change func(*identity)) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	next := d.identity
-	change(&next)
+	if change(&next); reflect.DeepEqual(next, d.identity) {
+		return nil
+	}
 	err := renameio.WriteFile(d.file(identityFile), append(toJSON(next), '\n'), 0o600, renameio.WithTempDir(d.path))
 	if err == nil {
 		err = d.folder.Sync() // renameio syncs only the file

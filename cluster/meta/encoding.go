@@ -104,3 +104,9 @@ func toJSON[T any](value T) []byte {
 	}
 	return data
 }
+
+func readJSON[T any](r *wire.Reader, value *T) {
+	if json.Unmarshal(r.Bytes(), value) != nil {
+		r.Fail()
+	}
+}

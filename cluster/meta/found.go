@@ -39,7 +39,7 @@ func (c *Cluster) found(probes []probe) (*State, error) {
 		if author.Contact.Node != c.Self() {
 			return nil, disagreement(author)
 		}
-		record = newLayout(members, terms)
+		record = c.drawUp(members)
 	}
 	if err := c.acceptRecord(record); err != nil {
 		return nil, err
@@ -56,6 +56,12 @@ func (c *Cluster) found(probes []probe) (*State, error) {
 		c.network.Learn(founder.Contact)
 	}
 	return head{Layout: *record}.state()
+}
+
+func (c *Cluster) drawUp(founders []Member) *Layout {
+	record := newLayout(founders, c.config.terms())
+	record.FixedShards = c.config.Shards != 0
+	return record
 }
 
 func disagreement(founder probe) error {
@@ -107,7 +113,7 @@ func firstAddresses(probes []probe, n int) (first []probe) {
 
 // isFor reports whether a record, which may be nil, is for exactly these founders and terms.
 func (l *Layout) isFor(founders []Member, t terms) bool {
-	if l == nil || t != (terms{len(l.Members), l.Replicas, len(l.Shards)}) {
+	if l == nil || t != (terms{len(l.Members), l.Replicas, len(l.Shards), l.Memory}) {
 		return false
 	}
 	return !slices.ContainsFunc(founders, func(founder Member) bool {

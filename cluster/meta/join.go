@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/gossip"
+	"github.com/flotilla-cache/flotilla/cluster/group"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 )
 
@@ -36,12 +37,17 @@ const (
 type question struct {
 	// Admit asks a member to admit the caller. Without it, the node only says who it is.
 	Admit *applicant `json:"admit,omitempty"`
+	// Revision is set by a caller that has a state, and asks for any later one.
+	Revision *uint64 `json:"revision,omitempty"`
 }
 
 type applicant struct {
-	Name    string       `json:"name"`
-	Zone    string       `json:"zone"`
-	Contact peer.Contact `json:"contact"`
+	Name     string       `json:"name"`
+	Zone     string       `json:"zone"`
+	Contact  peer.Contact `json:"contact"`
+	Dataless bool         `json:"dataless,omitempty"`
+	// Replica is set by a former member, which still has its replica of the metadata.
+	Replica group.ReplicaID `json:"replica,omitzero"`
 }
 
 type answer struct {
@@ -82,7 +88,7 @@ func (c *Cluster) enter(ctx context.Context) (*State, error) {
 		if c.config.Expect > 1 {
 			return nil, fmt.Errorf("--expect %d needs --join to list the founders", c.config.Expect)
 		}
-		return head{Layout: *newLayout([]Member{c.applicant().member()}, c.config.terms())}.state()
+		return head{Layout: *c.drawUp([]Member{c.applicant().member()})}.state()
 	}
 	notice, seenCluster := time.Now().Add(firstWaitNotice), false
 	for {
@@ -133,7 +139,7 @@ func (c *Cluster) probeSeeds(ctx context.Context) []probe {
 			bySeed[i] = make([]probe, len(addresses))
 			for j, address := range addresses {
 				tasks.Go(func() {
-					answer, err := c.ask(ctx, address, question{}, probeTimeout)
+					answer, err := c.ask(ctx, address.String(), question{}, probeTimeout)
 					bySeed[i][j] = probe{seed, address, answer, err}
 				})
 			}
@@ -152,7 +158,7 @@ func (c *Cluster) applyTo(ctx context.Context, members []probe) (*State, error) 
 	}
 	sponsor := members[rand.IntN(len(members))].address // any one may be cut off from the leader
 	self := c.applicant()
-	reply, err := c.ask(ctx, sponsor, question{Admit: &self}, welcomeTimeout)
+	reply, err := c.ask(ctx, sponsor.String(), question{Admit: &self}, welcomeTimeout)
 	switch {
 	case err != nil:
 		return nil, waitFor("asking to be admitted: %v", err)
@@ -167,10 +173,10 @@ func (c *Cluster) applyTo(ctx context.Context, members []probe) (*State, error) 
 	return decodeState(reply.State)
 }
 
-func (c *Cluster) ask(ctx context.Context, address netip.AddrPort, q question, timeout time.Duration) (answer, error) {
-	dialCtx, cancelDial := context.WithTimeout(ctx, probeTimeout)
+func (c *Cluster) ask(ctx context.Context, address string, q question, timeout time.Duration) (answer, error) {
+	dialCtx, cancelDial := context.WithTimeout(ctx, min(timeout, probeTimeout))
 	defer cancelDial()
-	conn, _, err := c.network.DialAddress(dialCtx, address.String(), peer.ServiceJoin)
+	conn, _, err := c.network.DialAddress(dialCtx, address, peer.ServiceJoin)
 	if err != nil {
 		return answer{}, err
 	}
@@ -194,9 +200,9 @@ func closeWith(ctx context.Context, conn net.Conn, timeout time.Duration) contex
 
 func (c *Cluster) applicant() applicant {
 	self, _ := c.network.Contact(c.Self())
-	return applicant{c.config.Name, c.config.Zone, self}
+	return applicant{Name: c.config.Name, Zone: c.config.Zone, Contact: self, Dataless: c.config.Dataless}
 }
 
 func (a applicant) member() Member {
-	return Member{ID: a.Contact.Node, Name: a.Name, Zone: a.Zone, FirstContact: a.Contact}
+	return Member{ID: a.Contact.Node, Name: a.Name, Zone: a.Zone, FirstContact: a.Contact, Dataless: a.Dataless, Replica: a.Replica}
 }

@@ -20,6 +20,7 @@ func newLayout(founders []Member, terms terms) *Layout {
 		Replicas: terms.Replicas,
 		Members:  alternateZones(founders),
 		Epoch:    1,
+		Memory:   terms.Memory,
 	}
 	voters := wantedVoters(len(founders))
 	if len(founders) == 2 { // either disk must be enough to know the cluster by
@@ -33,10 +34,11 @@ func newLayout(founders []Member, terms terms) *Layout {
 	}
 	ranges := slots.Split(terms.Shards)
 	for i, holders := range spread(l.Members, terms.Shards, min(terms.Replicas, len(founders))) {
-		shard := Shard{ID: slots.Shard(i + 1), Ranges: []slots.Range{ranges[i]}}
+		shard := Shard{ID: slots.Shard(i + 1), Ranges: []slots.Range{ranges[i]}, Quota: ranges[i].Len()}
 		for _, holder := range holders {
 			shard.Replicas = append(shard.Replicas, l.mintReplica(l.Members[holder].ID))
 		}
+		shard.FirstVoters, shard.FirstRanges = shard.Replicas, shard.Ranges
 		l.Shards = append(l.Shards, shard)
 	}
 	return l

@@ -16,7 +16,7 @@ func TestLayoutSpreadsEvenly(t *testing.T) {
 		for zones := 1; zones <= 4; zones++ {
 			for _, shards := range []int{1, 2, nodes, nodes + 1, 2 * nodes, 16} {
 				for _, replicas := range []int{1, 2, 3, 5} {
-					checkLayout(t, zones, terms{nodes, replicas, shards})
+					checkLayout(t, zones, terms{Founders: nodes, Replicas: replicas, Shards: shards})
 				}
 			}
 		}
@@ -55,35 +55,44 @@ func checkLayout(t *testing.T, zones int, terms terms) {
 }
 
 func TestPlanVoters(t *testing.T) {
-	// One letter for each member after the leader. A capital is reachable and caught up.
-	// v: voter; n: non-voter; s: voter whose name has a new holder; -: not in the group.
-	for members, want := range map[string]struct {
-		action voterAction
-		member int
+	// One letter for each member, of which the first leads. A capital is reachable and caught up.
+	// v: voter; n: non-voter; p: dataless; -: not in the group; x: in the group, and no member;
+	// s: voter that is to go, and holds a shard; e: the same, and holds none.
+	for _, c := range []struct {
+		members, zones string
+		action         voterAction
+		member         int
 	}{
-		"-": {addNonvoter, 1}, "N": {}, "Nn": {}, "NN": {promote, 1}, "VN": {promote, 2},
-		"VVN": {}, "VvN": {}, "VVNN": {promote, 3}, "VVVVN": {},
-		"VsN": {promote, 3}, "VsV": {remove, 2}, "vsV": {}, "VSN": {},
+		{"V-", "", addNonvoter, 1}, {"VN", "", noAction, 0}, {"VNn", "", noAction, 0}, {"VNN", "", promote, 1},
+		{"VVN", "", promote, 2}, {"VVVN", "", noAction, 0}, {"VVvN", "", noAction, 0}, {"VVVNN", "", promote, 3},
+		{"VVVVVN", "", noAction, 0}, {"VPP", "", noAction, 0}, {"VVVVn", "", noAction, 0}, {"VVVV", "", remove, 1},
+		{"VVsN", "", promote, 3}, {"VVsV", "", remove, 2}, {"VvsV", "", remove, 2}, {"VvSV", "", remove, 2},
+		{"VvSv", "", noAction, 0}, {"VVs", "", noAction, 0}, {"VVe", "", remove, 2}, {"VvE", "", noAction, 0},
+		{"EN", "", promote, 1}, {"EV", "", remove, 0}, {"En", "", noAction, 0}, {"VVVx", "", remove, 3},
+		{"VVVN", "aabc", promote, 3}, {"VVVV", "aabc", remove, 1}, {"VVVN", "aabb", noAction, 0},
+		{"VvVN", "aabc", noAction, 0}, {"VVVVVN", "aaabbc", promote, 5}, {"VVVVVV", "baaabc", remove, 1},
 	} {
-		list := []Member{{ID: 1, Replica: group.ReplicaID{Node: 1}}}
-		status := group.Status{Leader: list[0].Replica, Voters: []group.ReplicaID{list[0].Replica}}
-		for i, letter := range members {
-			id, up, kind := peer.NodeID(i+2), letter < 'a', letter|0x20
-			member := Member{ID: id, Replica: group.ReplicaID{Node: id}}
+		layout, status := &Layout{Shards: []Shard{{}}}, group.Status{Leader: group.ReplicaID{Node: 1}}
+		var members []MemberStatus
+		for i, letter := range c.members {
+			id, up, kind := group.ReplicaID{Node: peer.NodeID(i + 1)}, letter < 'a', letter|0x20
+			member := Member{ID: id.Node, Replica: id, Dataless: kind == 'p', Leaving: kind == 's' || kind == 'e'}
+			if c.zones != "" {
+				member.Zone = c.zones[i : i+1]
+			}
+			if kind != 'x' {
+				members = append(members, MemberStatus{Member: member})
+			}
 			if kind == 's' {
-				member.Successor = 99
+				layout.Shards[0].Replicas = append(layout.Shards[0].Replicas, id)
 			}
-			if list = append(list, member); kind == '-' {
-				continue
-			}
-			status.Followers = append(status.Followers, group.FollowerStatus{ID: member.Replica, Voter: kind != 'n', Reachable: up, CaughtUp: up})
-			if kind != 'n' {
-				status.Voters = append(status.Voters, member.Replica)
+			if i > 0 && kind != '-' {
+				status.Followers = append(status.Followers, group.FollowerStatus{ID: id, Voter: kind != 'n' && kind != 'p', Reachable: up, CaughtUp: up})
 			}
 		}
-		action, replica := planVoters(list, status, func(peer.NodeID) bool { return false })
-		if action != want.action || action != noAction && replica != list[want.member].Replica {
-			t.Errorf("%s: got action %d on %v", members, action, replica)
+		action, replica := planVoters(layout, members, status)
+		if action != c.action || action != noAction && int(replica.Node) != c.member+1 {
+			t.Errorf("%s in zones %q: got action %d on %v", c.members, c.zones, action, replica)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/flotilla-cache/flotilla/cluster/group"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
 )
 
 // machine holds the current State, and is the metadata group's state machine.
@@ -20,6 +21,7 @@ import (
 // the log that is always the first command to name it, whichever way it comes.
 type machine struct {
 	state atomic.Pointer[State]
+	self  peer.NodeID
 	store store
 	log   *slog.Logger
 
@@ -47,8 +49,16 @@ func (m *machine) apply(c command) {
 
 // publish saves a state and makes it current. The caller holds mu. A failure to
 // save loses nothing, since Raft delivers everything again after a restart.
+//
+// A state that does not list this node is not saved, so that a restart always
+// finds the node's own record, and then learns of its removal again.
 func (m *machine) publish(state *State, changes []Change) {
 	var err error
+	if _, listed := state.Member(m.self); !listed {
+		m.unsaved = true
+		close(m.state.Swap(state).changed)
+		return
+	}
 	if m.unsaved {
 		err = m.store.replace(state)
 	} else {
@@ -73,13 +83,18 @@ func (m *machine) Restore(r io.Reader) error {
 	if err != nil {
 		return err
 	}
+	m.leapTo(state)
+	return nil
+}
+
+// leapTo takes a decided state, if it is newer.
+func (m *machine) leapTo(state *State) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if state.Revision > m.state.Load().Revision {
 		m.unsaved = true
 		m.publish(state, nil)
 	}
-	return nil
 }
 
 // reach waits for a state of at least the given revision. It gives up, with nil,

@@ -20,17 +20,46 @@ type Member struct {
 	FirstContact peer.Contact `json:"first_contact"`
 	// Replica is its replica of the metadata group.
 	Replica group.ReplicaID `json:"replica"`
-	// Successor is the member that took its name while it did not answer. Its
-	// replicas remain its own, and count again should it return with its disk.
+	// Successor is the member that took its name while it did not answer. Until
+	// its replicas are replaced, they count again should it return with its disk.
 	Successor peer.NodeID `json:"successor,omitempty"`
+	// Dataless marks a member that holds no shard and never votes.
+	Dataless bool `json:"dataless,omitempty"`
+	// Leaving is set once an operator has asked for its removal.
+	Leaving bool `json:"leaving,omitempty"`
 }
+
+// Outgoing reports whether the member is to go as soon as it holds nothing.
+func (m Member) Outgoing() bool { return m.Leaving || m.Successor != 0 }
 
 // Shard says what a shard owns and where it lives.
 type Shard struct {
 	ID     slots.Shard   `json:"id"`
 	Ranges []slots.Range `json:"ranges"`
-	// Replicas starts with the preferred leader.
+	// Quota is how many slots it should own. It is zero until that is decided.
+	Quota int `json:"quota"`
+	// Replicas are those that nodes must keep, starting with the preferred leader.
+	// One goes from the list only when Raft has dropped it or its data is lost.
 	Replicas []group.ReplicaID `json:"replicas"`
+	// Joining and Leaving are those of Replicas that the shard's leader has yet
+	// to make voters, or to drop.
+	Joining []group.ReplicaID `json:"joining,omitempty"`
+	Leaving []group.ReplicaID `json:"leaving,omitempty"`
+	// FirstVoters and FirstRanges are what the shard began with. A replica starts
+	// from them, and its log brings it up to date.
+	FirstVoters []group.ReplicaID `json:"first_voters"`
+	FirstRanges []slots.Range     `json:"first_ranges"`
+}
+
+// Move is a transfer of slots that is under way. A shard has one at a time, and
+// its source's leader picks the slots and carries it out.
+type Move struct {
+	// ID is above that of every earlier move.
+	ID   uint64      `json:"id"`
+	From slots.Shard `json:"from"`
+	To   slots.Shard `json:"to"`
+	// Slots is the most that may move.
+	Slots int `json:"slots"`
 }
 
 // ReplicaOn returns the shard's replica on a node, if it has one there.
@@ -47,12 +76,19 @@ type Layout struct {
 	// founders has fewer.
 	Replicas int      `json:"replicas"`
 	Members  []Member `json:"members"` // in order of admission
-	Shards   []Shard  `json:"shards"`  // in order of id
+	Shards   []Shard  `json:"shards"`  // in order of id, from 1 and without gaps
+	Moves    []Move   `json:"moves,omitempty"`
+	// FixedShards means that no shard is added as the cluster grows.
+	FixedShards bool `json:"fixed_shards,omitempty"`
+	// Memory means that shards write nothing to disk.
+	Memory bool `json:"memory,omitempty"`
+	// Version rises with every change of the layout.
+	Version uint64 `json:"version"`
 	// Epoch is that of the slot map.
 	Epoch uint64 `json:"epoch"`
 	// FirstVoters is the configuration with which the metadata group began.
 	FirstVoters []group.ReplicaID `json:"first_voters"`
-	// Placements counts the replica ids minted so far, so that none is used twice.
+	// Placements counts the ids of replicas and moves minted so far, so that none is used twice.
 	Placements uint64 `json:"placements"`
 }
 
@@ -68,7 +104,10 @@ func (l *Layout) Named(name string) (Member, bool) {
 
 // Shard looks a shard up by id.
 func (l *Layout) Shard(id slots.Shard) (Shard, bool) {
-	return find(l.Shards, func(s Shard) bool { return s.ID == id })
+	if id == 0 || int(id) > len(l.Shards) {
+		return Shard{}, false
+	}
+	return l.Shards[id-1], true
 }
 
 func (l *Layout) mintReplica(node peer.NodeID) group.ReplicaID {

@@ -162,7 +162,7 @@ func TestLaggardCatchesUpBySnapshot(t *testing.T) {
 }
 
 func TestChangeCopiesLittleOfALargeTable(t *testing.T) {
-	state, err := head{Layout: *newLayout([]Member{{ID: 1}}, terms{1, 1, 1})}.state()
+	state, err := head{Layout: *newLayout([]Member{{ID: 1}}, terms{Founders: 1, Replicas: 1, Shards: 1})}.state()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -177,7 +177,7 @@ func TestChangeCopiesLittleOfALargeTable(t *testing.T) {
 }
 
 func TestTruncatedInputIsRefused(t *testing.T) {
-	state, _ := head{Layout: *newLayout([]Member{{ID: 1}}, terms{1, 1, 1})}.state()
+	state, _ := head{Layout: *newLayout([]Member{{ID: 1}}, terms{Founders: 1, Replicas: 1, Shards: 1})}.state()
 	cmd := command{revision: 1, changes: []Change{Put("t", "k", []byte("v")), {op: opAdmit, member: Member{ID: 2, Name: "n"}}}}
 	state, _ = state.apply(cmd)
 	for data := cmd.encode(); len(data) > 0; {

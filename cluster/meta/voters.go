@@ -1,12 +1,12 @@
 package meta
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/group"
-	"github.com/flotilla-cache/flotilla/cluster/peer"
 )
 
 // wantedVoters is how many of so many nodes vote in the metadata group. An even
@@ -31,40 +31,96 @@ const (
 	remove
 )
 
+// seat is a member's place in the metadata group, as its leader sees it.
+type seat struct {
+	MemberStatus
+	group.FollowerStatus
+}
+
 // planVoters returns the leader's next change to the metadata group. Every member
-// follows the group. Voters are added only when there are enough caught-up members
-// to reach three or five, and a voter goes only when its name has a new holder and
-// the voters that remain have a majority within reach.
-func planVoters(members []Member, status group.Status, connected func(peer.NodeID) bool) (voterAction, group.ReplicaID) {
-	var candidates, superseded []Member
-	voters, reachable, inZone := 0, 0, map[string]int{}
+// follows the group. Of those that stay and hold data, one, three or five vote, in
+// as many zones as possible. A voter goes only after its substitute has come, and
+// only if the voters that remain have a majority within reach.
+func planVoters(l *Layout, members []MemberStatus, status group.Status) (voterAction, group.ReplicaID) {
+	followers := append(slices.Clone(status.Followers), group.FollowerStatus{ID: status.Leader, Voter: true, Reachable: true, CaughtUp: true})
+	var staying, outgoing, candidates []seat
+	eligible, inZone := 0, map[string]int{}
 	for _, member := range members {
-		follower, follows := find(status.Followers, func(f group.FollowerStatus) bool { return f.ID == member.Replica })
-		leads := member.Replica == status.Leader
-		switch {
-		case !leads && !follows:
-			if member.Successor == 0 || connected(member.ID) {
-				return addNonvoter, member.Replica
-			}
-		case member.Successor != 0 && !leads && !follower.Reachable:
-			superseded = append(superseded, member)
-		case leads || follower.Voter:
-			voters++
+		follower, follows := find(followers, func(f group.FollowerStatus) bool { return f.ID == member.Replica })
+		stays := !member.Outgoing() && !member.Gone
+		if stays && !member.Dataless {
+			eligible++
+		}
+		switch s := (seat{member, follower}); {
+		case !follows && (stays || member.Connected):
+			return addNonvoter, member.Replica
+		case follower.Voter && stays:
+			staying = append(staying, s)
 			inZone[member.Zone]++
-			if leads || follower.Reachable {
-				reachable++
-			}
-		case follower.CaughtUp && member.Successor == 0:
-			candidates = append(candidates, member)
+		case follower.Voter:
+			outgoing = append(outgoing, s)
+		case follower.CaughtUp && stays && !member.Dataless:
+			candidates = append(candidates, s)
 		}
 	}
-	if voters < wantedVoters(voters+len(candidates)) {
-		return promote, slices.MinFunc(candidates, func(a, b Member) int { return inZone[a.Zone] - inZone[b.Zone] }).Replica
+	byCrowding := func(a, b seat) int { return inZone[a.Zone] - inZone[b.Zone] }
+	if len(staying) < wantedVoters(len(staying)+len(candidates)) && len(candidates) > 0 {
+		return promote, slices.MinFunc(candidates, byCrowding).Replica
 	}
-	if len(superseded) > 0 && reachable > len(status.Voters)/2 {
-		return remove, superseded[0].Replica
+	var spare []group.FollowerStatus
+	for _, f := range followers {
+		if !slices.ContainsFunc(members, func(m MemberStatus) bool { return m.Replica == f.ID }) {
+			spare = append(spare, f)
+		}
+	}
+	for _, s := range outgoing {
+		// One that may yet return keeps its vote for as long as shards count on it too.
+		if len(staying) >= 3 || len(staying) > 0 && !l.Holds(s.Member.ID) {
+			spare = append(spare, s.FollowerStatus)
+		}
+	}
+	if len(staying) > max(3, wantedVoters(eligible)) {
+		surplus := slices.MaxFunc(staying, func(a, b seat) int {
+			return cmp.Or(byCrowding(a, b), compareBools(b.Reachable, a.Reachable), compareBools(b.Replica == status.Leader, a.Replica == status.Leader))
+		})
+		spare = append(spare, surplus.FollowerStatus)
+	}
+	if f, found := find(spare, func(f group.FollowerStatus) bool { return keepsMajority(followers, f.ID) }); found {
+		return remove, f.ID
+	}
+	// A swap starts with one voter too many, and the next plan takes the surplus away.
+	if len(spare) == 0 && len(staying) >= 3 && len(candidates) > 0 && !slices.ContainsFunc(staying, func(s seat) bool { return !s.CaughtUp }) {
+		if best := slices.MinFunc(candidates, byCrowding); len(staying) == wantedVoters(eligible) && byCrowding(slices.MaxFunc(staying, byCrowding), best) > 1 {
+			return promote, best.Replica
+		}
 	}
 	return noAction, group.ReplicaID{}
+}
+
+// keepsMajority reports whether most of the voters but one are within reach.
+func keepsMajority(replicas []group.FollowerStatus, without group.ReplicaID) bool {
+	margin := 0
+	for _, f := range replicas {
+		switch {
+		case !f.Voter || f.ID == without:
+		case f.Reachable:
+			margin++
+		default:
+			margin--
+		}
+	}
+	return margin > 0
+}
+
+func compareBools(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	default:
+		return -1
+	}
 }
 
 // keepVoters carries out planVoters whenever this node leads.
@@ -88,14 +144,30 @@ func (c *Cluster) keepVoters(ctx context.Context) {
 func (c *Cluster) changeVoters(ctx context.Context, state *State) bool {
 	ctx, cancel := context.WithTimeout(ctx, serveTimeout)
 	defer cancel()
-	switch action, replica := planVoters(state.Members, c.group.Status(), c.links.Connected); action {
+	status := c.group.Status()
+	if status.Leader != c.group.Self() {
+		return false
+	}
+	switch action, replica := planVoters(&state.Layout, c.Members(), status); action {
 	case addNonvoter:
 		return c.group.AddNonvoter(ctx, replica) == nil
 	case promote:
 		return c.group.Promote(ctx, replica) == nil
 	case remove:
+		if replica == status.Leader {
+			return c.group.HandOver(ctx, c.stayingVoters(state)...) == nil
+		}
 		return c.group.Remove(ctx, replica) == nil
 	default:
 		return false
 	}
+}
+
+func (c *Cluster) stayingVoters(state *State) (replicas []group.ReplicaID) {
+	for _, member := range state.Members {
+		if !member.Outgoing() && member.ID != c.Self() {
+			replicas = append(replicas, member.Replica)
+		}
+	}
+	return replicas
 }

@@ -44,6 +44,15 @@ func (n *Network) Contacts() []Contact {
 // Learn takes in an address heard second-hand, unless a later one is known.
 func (n *Network) Learn(contact Contact) { n.record(contact, false) }
 
+// Forget drops the address of a node that has left the cluster.
+func (n *Network) Forget(node NodeID) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if node != n.self.Node {
+		delete(n.contacts, node)
+	}
+}
+
 // record notes an address. What a node says of itself always wins.
 func (n *Network) record(contact Contact, firstHand bool) {
 	n.mu.Lock()

@@ -1,0 +1,207 @@
+package meta
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+
+	"github.com/flotilla-cache/flotilla/cluster/group"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/slots"
+)
+
+// Amend changes the layout. edit gets a copy of the latest one that this node
+// knows, and runs again if another change comes first. If edit fails or changes
+// nothing, neither does Amend, whose other errors are those of Update.
+func (c *Cluster) Amend(ctx context.Context, edit func(*Layout) error) error {
+	for {
+		before := &c.State().Layout
+		after := before.Clone()
+		if err := edit(after); err != nil || reflect.DeepEqual(before, after) {
+			return err
+		}
+		if _, err := after.slotMap(); err != nil {
+			return err
+		}
+		if err := c.submit(ctx, []Change{{op: opAmend, amendment: amendmentOf(before, after)}}); !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
+}
+
+// amendment is what differs between a version of the layout and the next.
+type amendment struct {
+	Version    uint64   `json:"version"`
+	Members    []Member `json:"members,omitempty"` // all, or none if none changed
+	Shards     []Shard  `json:"shards,omitempty"`  // those that are changed or new
+	Moves      []Move   `json:"moves,omitempty"`
+	Epoch      uint64   `json:"epoch"`
+	Placements uint64   `json:"placements"`
+}
+
+func amendmentOf(before, after *Layout) *amendment {
+	a := &amendment{Version: before.Version, Moves: after.Moves, Epoch: after.Epoch, Placements: after.Placements}
+	if !slices.Equal(before.Members, after.Members) {
+		a.Members = after.Members
+	}
+	for i, shard := range after.Shards {
+		if i >= len(before.Shards) || !reflect.DeepEqual(shard, before.Shards[i]) {
+			a.Shards = append(a.Shards, shard)
+		}
+	}
+	return a
+}
+
+// amend changes a state that is still being made.
+func (s *State) amend(a *amendment, origin peer.NodeID) {
+	if len(a.Members) > 0 {
+		s.Members = a.Members
+		for node := range s.receipts {
+			if _, stays := s.Member(node); !stays && node != origin {
+				delete(s.receipts, node)
+			}
+		}
+	}
+	s.Shards = slices.Clone(s.Shards)
+	for _, shard := range a.Shards {
+		if int(shard.ID) > len(s.Shards) {
+			s.Shards = append(s.Shards, Shard{})
+		}
+		s.Shards[shard.ID-1] = shard
+	}
+	s.Version, s.Moves, s.Placements = s.Version+1, a.Moves, a.Placements
+	if a.Epoch != s.Epoch {
+		s.Epoch = a.Epoch
+		s.Slots, _ = s.slotMap() // Amend has checked it
+	}
+}
+
+// Clone returns a layout on which the methods below may be called. They replace
+// a shard's slices and never write into them, so those stay shared.
+func (l *Layout) Clone() *Layout {
+	clone := *l
+	clone.Members, clone.Shards, clone.Moves = slices.Clone(l.Members), slices.Clone(l.Shards), slices.Clone(l.Moves)
+	return &clone
+}
+
+// Holds reports whether a node has a replica of any shard.
+func (l *Layout) Holds(node peer.NodeID) bool {
+	return slices.ContainsFunc(l.Shards, func(s Shard) bool {
+		_, held := s.ReplicaOn(node)
+		return held
+	})
+}
+
+// MoveOf returns the move of which a shard is the source or the target.
+func (l *Layout) MoveOf(shard slots.Shard) (Move, bool) {
+	return find(l.Moves, func(m Move) bool { return m.From == shard || m.To == shard })
+}
+
+// Changing reports whether the shard's leader has replicas to add or drop.
+func (s Shard) Changing() bool { return len(s.Joining)+len(s.Leaving) > 0 }
+
+// SlotCount returns the number of slots that the shard owns.
+func (s Shard) SlotCount() (n int) {
+	for _, r := range s.Ranges {
+		n += r.Len()
+	}
+	return n
+}
+
+// Dismiss marks a member as leaving.
+func (l *Layout) Dismiss(node peer.NodeID) {
+	for i := range l.Members {
+		if l.Members[i].ID == node {
+			l.Members[i].Leaving = true
+		}
+	}
+}
+
+// Retire ends the membership of a node that holds no shard.
+func (l *Layout) Retire(node peer.NodeID) {
+	l.Members = slices.DeleteFunc(l.Members, func(m Member) bool { return m.ID == node })
+}
+
+// AddShard founds a shard without slots on the given nodes, its leader first.
+func (l *Layout) AddShard(nodes []peer.NodeID) {
+	shard := Shard{ID: slots.Shard(len(l.Shards) + 1)}
+	for _, node := range nodes {
+		shard.Replicas = append(shard.Replicas, l.mintReplica(node))
+	}
+	shard.FirstVoters = shard.Replicas
+	l.Shards = append(l.Shards, shard)
+}
+
+// MoveReplica starts a replica of a shard on one node, in place of that on
+// another. With zero for from, the shard gains a replica.
+func (l *Layout) MoveReplica(id slots.Shard, from, to peer.NodeID) {
+	s, replica := &l.Shards[id-1], l.mintReplica(to)
+	s.Joining = append(slices.Clip(s.Joining), replica)
+	s.Replicas = append(slices.Clone(s.Replicas), replica)
+	if i := slices.IndexFunc(s.Replicas, func(r group.ReplicaID) bool { return r.Node == from }); i >= 0 {
+		s.Leaving = append(slices.Clip(s.Leaving), s.Replicas[i])
+		s.Replicas[i], s.Replicas[len(s.Replicas)-1] = replica, s.Replicas[i]
+	}
+}
+
+// AbandonReplica turns back a replica that was joining a shard. Any whose place
+// it was to take stay.
+func (l *Layout) AbandonReplica(id slots.Shard, replica group.ReplicaID) {
+	s := &l.Shards[id-1]
+	s.Joining, s.Leaving = without(s.Joining, replica), []group.ReplicaID{replica}
+	s.Replicas = append(without(s.Replicas, replica), replica)
+}
+
+// RenewReplica gives up a replica whose data is lost, for an empty one on its node.
+func (l *Layout) RenewReplica(id slots.Shard, lost group.ReplicaID) {
+	s := &l.Shards[id-1]
+	switch i := slices.Index(s.Replicas, lost); {
+	case i < 0:
+	case slices.Contains(s.Leaving, lost):
+		s.Replicas, s.Leaving = without(s.Replicas, lost), without(s.Leaving, lost)
+	default:
+		s.Replicas = slices.Clone(s.Replicas)
+		s.Replicas[i] = l.mintReplica(lost.Node)
+		s.Joining = append(without(s.Joining, lost), s.Replicas[i])
+	}
+}
+
+// SettleReplicas records that a shard's Raft group is as its entry asked, unless
+// the entry has changed since.
+func (l *Layout) SettleReplicas(asked Shard) {
+	s := &l.Shards[asked.ID-1]
+	if slices.Equal(s.Replicas, asked.Replicas) && slices.Equal(s.Joining, asked.Joining) && slices.Equal(s.Leaving, asked.Leaving) {
+		s.Replicas, s.Joining, s.Leaving = without(s.Replicas, s.Leaving...), nil, nil
+	}
+}
+
+// PreferLeader puts a shard's replica on a node first.
+func (l *Layout) PreferLeader(id slots.Shard, node peer.NodeID) {
+	s := &l.Shards[id-1]
+	if replica, held := s.ReplicaOn(node); held {
+		s.Replicas = append([]group.ReplicaID{replica}, without(s.Replicas, replica)...)
+	}
+}
+
+// BeginMove asks for up to n slots to pass between two shards that have no move.
+func (l *Layout) BeginMove(from, to slots.Shard, n int) {
+	l.Placements++
+	l.Moves = append(l.Moves, Move{ID: l.Placements, From: from, To: to, Slots: n})
+}
+
+// FinishMove records that a move's target has taken the given slots over, unless
+// that is known.
+func (l *Layout) FinishMove(id uint64, moved []slots.Range) {
+	i := slices.IndexFunc(l.Moves, func(m Move) bool { return m.ID == id })
+	if i < 0 {
+		return
+	}
+	from, to, set := &l.Shards[l.Moves[i].From-1], &l.Shards[l.Moves[i].To-1], slots.SetOf(moved...)
+	from.Ranges, to.Ranges = slots.SetOf(from.Ranges...).Without(set).Ranges(), slots.SetOf(to.Ranges...).With(set).Ranges()
+	l.Moves, l.Epoch = slices.Delete(l.Moves, i, i+1), l.Epoch+1
+}
+
+func without(replicas []group.ReplicaID, unwanted ...group.ReplicaID) []group.ReplicaID {
+	return slices.DeleteFunc(slices.Clone(replicas), func(r group.ReplicaID) bool { return slices.Contains(unwanted, r) })
+}
