@@ -36,7 +36,7 @@ type File interface {
 func OpenDir(path string) (Dir, error) {
 	_, err := os.Stat(path)
 	if !errors.Is(err, fs.ErrNotExist) {
-		return osDir(path), err
+		return dirAt(path), err
 	}
 	parent, err := OpenDir(filepath.Dir(filepath.Clean(path)))
 	if err != nil {
@@ -45,7 +45,7 @@ func OpenDir(path string) (Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	return osDir(path), parent.Sync()
+	return dirAt(path), parent.Sync()
 }
 
 type osDir string

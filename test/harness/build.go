@@ -12,14 +12,19 @@ import (
 	"sync"
 )
 
-// buildForTests puts the binary beside the test's own, which `go test` removes.
-var buildForTests = sync.OnceValues(func() (string, error) {
+var (
+	buildForTests  = sync.OnceValues(func() (string, error) { return buildBesideTest("") })
+	buildForFaults = sync.OnceValues(func() (string, error) { return buildBesideTest("faults") })
+)
+
+// buildBesideTest puts the binary beside the test's own, which `go test` removes.
+func buildBesideTest(tag string) (string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	return Build(filepath.Dir(self))
-})
+	return build(filepath.Join(filepath.Dir(self), "bin"+tag), tag)
+}
 
 // Binary returns the path of a flotilla binary that is built once for all the
 // tests of a package.
@@ -30,18 +35,28 @@ func Binary(t T) string {
 	return path
 }
 
+// FaultyBinary is Binary, built to follow a fault.Plan.
+func FaultyBinary(t T) string {
+	t.Helper()
+	path, err := buildForFaults()
+	must(t, err)
+	return path
+}
+
 // Build compiles flotilla into dir, with the race detector if the calling
 // program has it, and returns the binary's path.
-func Build(dir string) (string, error) {
+func Build(dir string) (string, error) { return build(dir, "") }
+
+func build(dir, tag string) (string, error) {
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("finding the module: %w", err)
 	}
 	root := filepath.Dir(strings.TrimSpace(string(goMod)))
 	path := filepath.Join(dir, "flotilla")
-	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", RaceDetector()), "-o", path, "./cmd/flotilla")
-	build.Dir = root
-	if output, err := build.CombinedOutput(); err != nil {
+	compile := exec.Command("go", "build", "-tags="+tag, "-buildvcs=false", fmt.Sprint("-race=", RaceDetector()), "-o", path, "./cmd/flotilla")
+	compile.Dir = root
+	if output, err := compile.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building flotilla in %s: %w\n%s", root, err, output)
 	}
 	return path, dependOnSources(root)

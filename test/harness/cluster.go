@@ -21,12 +21,15 @@ type Options struct {
 	Launcher []string
 }
 
-// Cluster is a set of founders, each a process of its own.
+// Cluster is a set of nodes, each a process of its own. A test that removes one
+// for good takes it out of Nodes.
 type Cluster struct {
 	Nodes []*Node
 
-	t       T
-	options Options
+	founders []*Node
+	named    int
+	t        T
+	options  Options
 }
 
 // Node is one member of a Cluster. Its Process is that of its latest start.
@@ -38,6 +41,10 @@ type Node struct {
 	Addr     string
 	PeerAddr string
 	HTTPAddr string
+	// Advertise, if set, is where other nodes reach PeerAddr.
+	Advertise string
+	// Env is added to the environment of each start.
+	Env []string
 
 	cluster *Cluster
 }
@@ -49,12 +56,20 @@ func NewCluster(t T, options Options) *Cluster {
 		options.Binary = Binary(t)
 	}
 	c := &Cluster{t: t, options: options}
-	for i := range cmp.Or(options.Nodes, 3) {
-		node := &Node{Name: fmt.Sprint("n", i+1), Dir: filepath.Join(t.TempDir(), "data"), cluster: c}
-		node.Readdress()
-		c.Nodes = append(c.Nodes, node)
+	for range cmp.Or(options.Nodes, 3) {
+		c.founders = append(c.founders, c.Add())
 	}
 	return c
+}
+
+// Add prepares one more node, which joins the others once it is started.
+func (c *Cluster) Add() *Node {
+	c.t.Helper()
+	c.named++
+	node := &Node{Name: fmt.Sprint("n", c.named), Dir: filepath.Join(c.t.TempDir(), "data"), cluster: c}
+	node.Readdress()
+	c.Nodes = append(c.Nodes, node)
+	return node
 }
 
 // StartCluster returns a running, settled cluster.
@@ -141,21 +156,35 @@ func (n *Node) CommandLine(flags ...string) []string {
 		c.options.Binary, "serve", "--name", n.Name, "--data-dir", n.Dir,
 		"--listen", n.Addr, "--peer-listen", n.PeerAddr, "--http-listen", n.HTTPAddr,
 	}
-	if len(c.Nodes) > 1 {
-		var founders []string
-		for _, node := range c.Nodes {
-			founders = append(founders, node.PeerAddr)
+	if founder := slices.Contains(c.founders, n); !founder || len(c.founders) > 1 {
+		own = append(own, "--join", strings.Join(c.seeds(), ","))
+		if founder {
+			own = append(own, "--expect", strconv.Itoa(len(c.founders)))
 		}
-		own = append(own, "--join", strings.Join(founders, ","), "--expect", strconv.Itoa(len(founders)))
+	}
+	if n.Advertise != "" {
+		own = append(own, "--advertise", n.Advertise)
 	}
 	return slices.Concat(c.options.Launcher, own, c.options.Flags, flags)
+}
+
+// seeds returns the peer addresses of the founders, and then of the other nodes.
+func (c *Cluster) seeds() (addresses []string) {
+	for _, node := range slices.Concat(c.founders, c.Nodes) {
+		if address := cmp.Or(node.Advertise, node.PeerAddr); !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
 }
 
 // Start starts the node, for the first time or again, and does not wait for it.
 func (n *Node) Start(flags ...string) {
 	n.cluster.t.Helper()
 	words := n.CommandLine(flags...)
-	n.Process = Start(n.cluster.t, n.Name, Command(words[0], words[1:]...))
+	cmd := Command(words[0], words[1:]...)
+	cmd.Env = append(cmd.Env, n.Env...)
+	n.Process = Start(n.cluster.t, n.Name, cmd)
 }
 
 // WaitReady waits until /readyz answers 200.
