@@ -53,7 +53,6 @@ func Start(network *peer.Network, seeds []string, logger *slog.Logger) (*Gossip,
 	// A known name on a new address would be ignored for half a minute.
 	config.Name = fmt.Sprintf("%v-%x", self.Node, rand.Uint64())
 	config.Label = network.Cluster().String()
-	config.SecretKey = network.GossipKey()
 	config.Transport, config.Delegate, config.Events = transport, g.roster, g.roster
 	config.Logger = slog.NewLogLogger(logger.Handler(), slog.LevelDebug)
 	if g.list, err = memberlist.Create(config); err != nil {

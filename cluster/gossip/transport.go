@@ -1,7 +1,6 @@
 package gossip
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +17,8 @@ import (
 // would hold up each round of joining.
 const dialTimeout = 2 * time.Second
 
-// transport carries memberlist's packets and streams over the peer port.
+// transport carries memberlist's packets and streams over the peer port, which
+// authenticates and encrypts both.
 type transport struct {
 	ctx     context.Context // ends when gossip stops
 	network *peer.Network
@@ -47,7 +47,7 @@ func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
 func (t *transport) WriteTo(packet []byte, address string) (time.Time, error) {
 	to, err := netip.ParseAddrPort(address)
 	if err == nil {
-		_, err = t.network.Packets().WriteToUDPAddrPort(packet, to)
+		err = t.network.WritePacket(packet, to)
 	}
 	return time.Now(), err
 }
@@ -68,7 +68,7 @@ func (t *transport) StreamCh() <-chan net.Conn { return t.streams }
 
 // Shutdown wakes readPackets. The port itself is the network's to close.
 func (t *transport) Shutdown() error {
-	return t.network.Packets().SetReadDeadline(time.Now())
+	return t.network.StopPackets()
 }
 
 func (t *transport) acceptStream(conn net.Conn, _ peer.NodeID) {
@@ -81,15 +81,15 @@ func (t *transport) acceptStream(conn net.Conn, _ peer.NodeID) {
 func (t *transport) readPackets() {
 	buffer := make([]byte, 64<<10)
 	for t.ctx.Err() == nil {
-		n, from, err := t.network.Packets().ReadFromUDP(buffer)
+		packet, from, err := t.network.ReadPacket(buffer)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if n == 0 {
+		if len(packet) == 0 {
 			continue
 		}
 		select {
-		case t.packets <- &memberlist.Packet{Buf: bytes.Clone(buffer[:n]), From: from, Timestamp: time.Now()}:
+		case t.packets <- &memberlist.Packet{Buf: packet, From: from, Timestamp: time.Now()}:
 		case <-t.ctx.Done():
 		}
 	}

@@ -2,7 +2,6 @@ package peer
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -65,13 +64,17 @@ func (n *Network) handshake(ctx context.Context, tcp net.Conn, request *hello) (
 	}
 	if err != nil {
 		_ = tcp.Close()
+		if conn != nil {
+			_ = conn.Close() // unbinds it from its key
+		}
 		return nil, hello{}, err
 	}
 	return conn, theirs, nil
 }
 
 func (n *Network) secure(tcp net.Conn, dialer bool) (net.Conn, error) {
-	preamble := wire.AppendBool(append([]byte(magic), oldestVersion, newestVersion), n.tls != nil)
+	keys := n.keys()
+	preamble := wire.AppendBool(append([]byte(magic), oldestVersion, newestVersion), len(keys) > 0)
 	if _, err := tcp.Write(preamble); err != nil {
 		return nil, err
 	}
@@ -86,23 +89,18 @@ func (n *Network) secure(tcp net.Conn, dialer bool) (net.Conn, error) {
 	case oldest > newestVersion || newest < oldestVersion:
 		return nil, refuse("it speaks peer protocol versions %d to %d, and this node %d to %d",
 			oldest, newest, oldestVersion, newestVersion)
-	case hasSecret && n.tls == nil:
+	case hasSecret && len(keys) == 0:
 		return nil, refuse("it has a cluster secret and this node has none")
-	case !hasSecret && n.tls != nil:
+	case !hasSecret && len(keys) > 0:
 		return nil, refuse("it has no cluster secret and this node has one")
 	case !hasSecret:
 		return tcp, nil
 	}
-	start := tls.Server
-	if dialer {
-		start = tls.Client
+	conn, err := keys.secure(tcp, dialer)
+	if err != nil {
+		return nil, err
 	}
-	conn := start(&spool{Conn: tcp}, n.tls)
-	err := conn.Handshake()
-	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
-		err = refuse("its cluster secret differs from this node's")
-	}
-	return conn, err
+	return conn, nil
 }
 
 func (n *Network) ask(conn net.Conn, ours hello) (theirs hello, err error) {

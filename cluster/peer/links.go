@@ -201,7 +201,7 @@ func (l *Links) accept(conn net.Conn, from NodeID) {
 
 // serve runs a link on conn, in place of any earlier connection, until it goes down.
 func (l *Links) serve(ctx context.Context, node NodeID, k *link, conn net.Conn) {
-	s, err := newSession(ctx, node, conn)
+	s, err := newSession(ctx, l.network, node, conn)
 	if err != nil {
 		_ = conn.Close()
 		return

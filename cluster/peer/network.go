@@ -8,11 +8,11 @@ package peer
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,7 +32,6 @@ const (
 
 const (
 	handshakeTimeout = 5 * time.Second
-	maxHandshakes    = 256 // accepted connections that have yet to say who they are
 	acceptPause      = 50 * time.Millisecond
 )
 
@@ -43,20 +42,22 @@ type Config struct {
 	Boot      uint64    // rises with each start of the node
 	Listen    string    // host:port; port 0 picks a free one
 	Advertise string    // host or host:port that peers dial; by default from Listen
-	Secret    string    // if set, all traffic is authenticated and encrypted
-	Logger    *slog.Logger
+	// Secret, if set, authenticates and encrypts all traffic. It may hold
+	// several values, one a line; see SetSecrets.
+	Secret string
+	Logger *slog.Logger
 }
 
 // Network is a node's peer port and its knowledge of where other nodes are.
 type Network struct {
-	self      Contact
-	cluster   atomic.Uint64
-	listener  *net.TCPListener
-	packets   *net.UDPConn
-	tls       *tls.Config // nil without a secret
-	gossipKey []byte
-	log       *slog.Logger
-	refusals  refusals
+	self     Contact
+	cluster  atomic.Uint64
+	listener *net.TCPListener
+	packets  *net.UDPConn
+	keyring  atomic.Pointer[keyring]
+	lobby    lobby
+	log      *slog.Logger
+	refusals refusals
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -79,11 +80,10 @@ func Listen(config Config) (*Network, error) {
 	if n.log == nil {
 		n.log = slog.New(slog.DiscardHandler)
 	}
-	var err error
-	if config.Secret != "" {
-		if n.tls, n.gossipKey, err = deriveKeys(config.Secret); err != nil {
-			return nil, fmt.Errorf("cannot derive keys from the cluster secret: %w", err)
-		}
+	n.keyring.Store(new(keyring))
+	err := n.setSecrets(strings.FieldsFunc(config.Secret, func(c rune) bool { return c == '\n' }))
+	if err != nil {
+		return nil, err
 	}
 	if n.listener, n.packets, err = bind(config.Listen); err != nil {
 		return nil, fmt.Errorf("cannot open the peer port: %w", err)
@@ -120,11 +120,8 @@ func (n *Network) Cluster() ClusterID { return ClusterID(n.cluster.Load()) }
 // SetCluster records the cluster that this node has founded or joined.
 func (n *Network) SetCluster(id ClusterID) { n.cluster.Store(uint64(id)) }
 
-// Packets returns the UDP side of the port, which is gossip's to read.
-func (n *Network) Packets() *net.UDPConn { return n.packets }
-
-// GossipKey returns the key that must encrypt packets, or nil without a secret.
-func (n *Network) GossipKey() []byte { return n.gossipKey }
+// StopPackets makes ReadPacket fail from now on, also where it waits.
+func (n *Network) StopPackets() error { return n.packets.SetReadDeadline(time.Now()) }
 
 // Handle sets the handler of a service; nil removes it. The handler runs on a
 // goroutine of its own and owns the connection, which it may keep after it returns.
@@ -173,7 +170,6 @@ func (n *Network) dial(ctx context.Context, address string, target NodeID, servi
 }
 
 func (n *Network) acceptAll() {
-	slots := make(chan struct{}, maxHandshakes)
 	for {
 		conn, err := n.listener.Accept()
 		if n.ctx.Err() != nil && err != nil {
@@ -183,11 +179,8 @@ func (n *Network) acceptAll() {
 			time.Sleep(acceptPause)
 			continue
 		}
-		slots <- struct{}{}
-		n.tasks.Go(func() {
-			defer func() { <-slots }()
-			n.accept(conn)
-		})
+		n.lobby.enter(conn)
+		n.tasks.Go(func() { n.accept(conn) })
 	}
 }
 
@@ -195,6 +188,7 @@ func (n *Network) accept(tcp net.Conn) {
 	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
 	defer cancel()
 	conn, theirs, err := n.handshake(ctx, tcp, nil)
+	n.lobby.leave(tcp)
 	if err != nil {
 		host, _, _ := net.SplitHostPort(tcp.RemoteAddr().String())
 		n.reportRefusal(host, err)

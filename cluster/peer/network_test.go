@@ -2,7 +2,6 @@ package peer
 
 import (
 	"bytes"
-	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -168,7 +167,9 @@ func TestListenerChecksTheDialersKey(t *testing.T) {
 	a := listen(t, Config{Self: 1, Cluster: testCluster, Secret: "a"})
 	b := listen(t, Config{Self: 2, Cluster: testCluster, Secret: "b"})
 	b.Handle(ServiceRaft, echo)
-	a.tls.VerifyConnection = func(tls.ConnectionState) error { return nil }
+	// The dialer knows what a listener gives away, but not its private key.
+	ours, theirs := a.keys()[0], b.keys()[0]
+	ours.name, ours.public = theirs.name, theirs.public
 	if _, _, err := a.DialAddress(t.Context(), b.Advertised(), ServiceRaft); err == nil {
 		t.Fatal("a dialer without the secret got in")
 	}

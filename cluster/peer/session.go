@@ -14,12 +14,16 @@ import (
 // beatsPerTimeout is how many heartbeats go out in the time for which a peer may be silent.
 const beatsPerTimeout = 5
 
-var errSilent = errors.New("it has gone silent")
+var (
+	errSilent  = errors.New("it has gone silent")
+	errRevoked = errors.New("it holds no cluster secret that this node still has")
+)
 
 // session is one connection of a link. Nothing carries over to the next.
 type session struct {
 	node   NodeID
 	conn   net.Conn
+	tenure *tenure
 	outbox outbox
 	ctx    context.Context // ends with the session, and says why
 	end    context.CancelCauseFunc
@@ -31,12 +35,16 @@ type session struct {
 	calls  map[uint64]func([]byte, error) // nil once the session has ended
 }
 
-func newSession(ctx context.Context, node NodeID, conn net.Conn) (*session, error) {
+func newSession(ctx context.Context, network *Network, node NodeID, conn net.Conn) (*session, error) {
 	socket, err := newSocket(conn)
 	if err != nil {
 		return nil, err
 	}
-	s := &session{node: node, conn: conn, calls: map[uint64]func([]byte, error){}}
+	tenure, err := newTenure(network, conn)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{node: node, conn: conn, tenure: tenure, calls: map[uint64]func([]byte, error){}}
 	s.outbox.socket, s.outbox.wake = socket, make(chan struct{}, 1)
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	return s, nil
@@ -99,7 +107,10 @@ func (s *session) watch(timeout time.Duration) {
 			} else if silent++; silent >= beatsPerTimeout {
 				s.end(errSilent)
 			}
-			_ = s.send(header{frame: frameHeartbeat}, nil) // a backlog is as good a sign of life
+			if !s.tenure.holds() {
+				s.end(errRevoked)
+			}
+			_ = s.send(header{frame: frameHeartbeat}, s.tenure.proofs()) // a backlog is as good a sign of life
 		}
 	}
 	_ = s.outbox.socket.tcp.Close()
@@ -129,6 +140,7 @@ func (s *session) receive(links *Links) error {
 		}
 		switch h.frame {
 		case frameHeartbeat:
+			s.tenure.hear(payload)
 		case frameReady:
 			links.markUp(s)
 		case frameMessage, frameCall:

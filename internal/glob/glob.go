@@ -1,6 +1,22 @@
-// Package glob matches Redis's patterns, in time bounded by the product of the
-// lengths of pattern and text.
+// Package glob matches Redis's patterns, in time that is linear in the text: at
+// worst, a step for each byte of the text and each 64 bytes of the pattern.
 package glob
+
+import "fmt"
+
+// MaxPatternBytes bounds the patterns that clients may give.
+const MaxPatternBytes = 8 << 10
+
+// ErrTooLong is the reply to a pattern over the limit.
+var ErrTooLong = fmt.Errorf("ERR a pattern is limited to %d bytes", MaxPatternBytes)
+
+// Check returns ErrTooLong for a pattern that a command must refuse.
+func Check(pattern []byte) error {
+	if len(pattern) > MaxPatternBytes {
+		return ErrTooLong
+	}
+	return nil
+}
 
 // Match reports whether all of text matches pattern. In a pattern, * is any
 // run of bytes, ? is any byte, [a-c] and [^a-c] are classes, and a backslash
@@ -14,6 +30,8 @@ func Match(pattern, text []byte) bool {
 	// take, this one can.
 	var p, t int
 	afterStar, starEnd := -1, 0
+	// Retries may cost about as much as the automaton would take to build and run.
+	patience := 256*len(pattern) + 4*len(text)
 	for t < len(text) {
 		if p < len(pattern) {
 			if pattern[p] == '*' {
@@ -24,13 +42,17 @@ func Match(pattern, text []byte) bool {
 				afterStar, starEnd = p, t
 				continue
 			}
-			if width, ok := matchByte(pattern[p:], text[t]); ok {
+			width, ok := matchByte(pattern[p:], text[t])
+			if patience -= width; ok {
 				p, t = p+width, t+1
 				continue
 			}
 		}
 		if afterStar < 0 {
 			return false
+		}
+		if patience < 0 {
+			return newAutomaton(pattern).match(text)
 		}
 		starEnd++
 		p, t = afterStar, starEnd

@@ -23,3 +23,20 @@ func TestMatch(t *testing.T) {
 		}
 	}
 }
+
+func TestLongRetriesGoToTheAutomaton(t *testing.T) {
+	pattern, text := "*"+strings.Repeat("a?[ab]", MaxPatternBytes/8)+"b*c", strings.Repeat("a", 200_000)
+	if Match([]byte(pattern), []byte(text+"c")) || !Match([]byte(pattern), []byte(text+"bac")) {
+		t.Error("wrong verdict")
+	}
+}
+
+func FuzzAutomatonAgreesWithRetries(f *testing.F) {
+	f.Add("a*[^b-d]?\\**[x", "aaz?*zx")
+	f.Add(strings.Repeat("a*?", 50), strings.Repeat("ab", 60))
+	f.Fuzz(func(t *testing.T, pattern, text string) {
+		if want := Match([]byte(pattern), []byte(text)); text != "" && newAutomaton([]byte(pattern)).match([]byte(text)) != want {
+			t.Errorf("the automaton does not say %v", want)
+		}
+	})
+}

@@ -79,3 +79,28 @@ func FuzzCutsDoNotChangeRequests(f *testing.F) {
 		}
 	})
 }
+
+func FuzzRequestsKeepTheirLimitsAndTheirBytes(f *testing.F) {
+	f.Add([]byte("*2\r\n$3\r\nGET\r\n$10\r\n0123456789\r\n"))
+	f.Add([]byte("set \"a\\x00\" 'b'\n"))
+	limits := Limits{Arguments: 20, ArgumentBytes: 150, RequestBytes: 400}
+	f.Fuzz(func(t *testing.T, input []byte) {
+		before := string(input)
+		args, size, err := (&Parser{Limits: limits}).Next(input, nil)
+		if string(input) != before || size > len(input) || (size == 0 || err != nil) && len(args) > 0 {
+			t.Fatalf("%q, size %d, %v; the input is now %q", args, size, err, input)
+		}
+		if len(args) == 0 || input[0] != '*' {
+			return
+		}
+		var w Writer
+		w.Array(len(args))
+		for _, arg := range args {
+			w.Bulk(arg)
+		}
+		tooLong := slices.ContainsFunc(args, func(arg []byte) bool { return len(arg) > limits.ArgumentBytes })
+		if string(w.Buf) != before[:size] || len(args) > limits.Arguments || tooLong || size > limits.RequestBytes+2 {
+			t.Fatalf("took %q for %q", input[:size], args)
+		}
+	})
+}
