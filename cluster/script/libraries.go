@@ -223,6 +223,10 @@ func (l *Libraries) List(args [][]byte, out *resp.Writer) {
 			pattern, filtered = []byte(strings.ToLower(string(args[i]))), true
 		}
 	}
+	if err := glob.Check(pattern); err != nil {
+		out.Error(err.Error())
+		return
+	}
 	listed := slices.DeleteFunc(l.sorted(), func(library *Library) bool {
 		return filtered && !glob.Match(pattern, []byte(strings.ToLower(library.Name)))
 	})

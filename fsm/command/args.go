@@ -179,6 +179,9 @@ func parseScanOptions(args [][]byte, over keyspace.Type) (scanOptions, error) {
 			}
 			options.count, args = int(n), args[1:]
 		case hasValue && is(args[0], "match"):
+			if err := glob.Check(args[1]); err != nil {
+				return options, err
+			}
 			options.pattern, options.filtered, args = args[1], string(args[1]) != "*", args[1:]
 		case hasValue && is(args[0], "type") && over == keyspace.None:
 			options.typeName, options.typed, args = args[1], true, args[1:]

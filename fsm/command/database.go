@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/internal/glob"
 	"github.com/flotilla-cache/flotilla/internal/resp"
 )
 
@@ -44,6 +45,9 @@ func (c *Call) writeKeys(o *scanOptions, n *int) func([]byte, keyspace.Type) {
 }
 
 func listKeys(c *Call) error {
+	if err := glob.Check(c.Args[1]); err != nil {
+		return err
+	}
 	options := scanOptions{pattern: c.Args[1], filtered: string(c.Args[1]) != "*"}
 	start, n := c.Reply.Mark(), 0
 	c.Keys(c.writeKeys(&options, &n))

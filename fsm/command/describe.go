@@ -217,7 +217,7 @@ func parseNameFilter(args [][]byte) (func(*Spec) bool, error) {
 		category := CategoryNamed(string(wanted))
 		return func(s *Spec) bool { return s.ACL&category != 0 }, nil
 	case is(args[1], "pattern"):
-		return func(s *Spec) bool { return glob.Match(wanted, []byte(s.Name)) }, nil
+		return func(s *Spec) bool { return glob.Match(wanted, []byte(s.Name)) }, glob.Check(wanted)
 	default:
 		return nil, errSyntax
 	}
