@@ -21,19 +21,20 @@ const (
 	indexBits = 13 // A page holds up to pageSize/minCell cells.
 	maxPages  = 1 << (32 - indexBits)
 
-	// MaxBytes is the most that one arena can hold.
-	MaxBytes = maxPages * pageSize
-
-	// Up to fineLimit, classes are four bytes apart. From there to maxCell,
-	// each doubling has sixteen.
+	// Up to fineLimit, classes are four bytes apart. From there each doubling
+	// has sixteen, until a page holds under coarseCells. Up to maxCell, there is
+	// then a class for each number of cells.
 	fineLimit   = 256
 	fineClasses = fineLimit/4 + 1
 	maxCell     = 32 << 10
-	classCount  = fineClasses + 16*7
+	coarseCells = 32
+	classCount  = fineClasses + 16*4 + coarseCells - pageSize/maxCell
 
-	// ownPage is the class of a cell above maxCell, which lives on the Go heap.
-	ownPage = classCount
-	noCell  = 1<<16 - 1
+	// ownPage is the class of a cell above maxCell, which lives on the Go heap
+	// and so takes a whole number of its pages.
+	ownPage      = classCount
+	heapPageSize = 8 << 10
+	noCell       = 1<<16 - 1
 )
 
 // Ref names a cell: a page, and an index in it.
@@ -74,11 +75,16 @@ func classOf(size int) (class, cellSize int) {
 		return class, class * 4
 	}
 	if size > maxCell {
-		return ownPage, size
+		return ownPage, (size + heapPageSize - 1) &^ (heapPageSize - 1)
 	}
 	shift := bits.Len(uint(size-1)) - 5
 	steps := (size-1)>>shift + 1
-	return fineClasses + (shift-4)*16 + steps - 17, steps << shift
+	if cellSize = steps << shift; cellSize > pageSize/coarseCells {
+		// With few cells to a page, only sizes that fill it are worth a class.
+		cells := pageSize / ((size + 3) &^ 3)
+		return classCount - 1 - (cells - pageSize/maxCell), pageSize / cells &^ 3
+	}
+	return fineClasses + (shift-4)*16 + steps - 17, cellSize
 }
 
 // CellSize returns the size of the cell that Alloc gives for size bytes.
@@ -113,8 +119,8 @@ func (a *Arena) Alloc(size int) Ref {
 	a.used += cellSize
 	if number == ownPage {
 		a.heap += cellSize
-		base := unsafe.Pointer(unsafe.SliceData(make([]byte, size)))
-		return Ref(a.addPage(page{base: base, cellSize: uint32(size), class: ownPage}) << indexBits)
+		base := unsafe.Pointer(unsafe.SliceData(make([]byte, cellSize)))
+		return Ref(a.addPage(page{base: base, cellSize: uint32(cellSize), class: ownPage}) << indexBits)
 	}
 	c := &a.classes[number]
 	if len(c.open) == 0 {
@@ -141,7 +147,7 @@ func (a *Arena) Alloc(size int) Ref {
 	return ref
 }
 
-// Free gives a cell back.
+// Free gives a cell back. Of its bytes, it overwrites the first two.
 func (a *Arena) Free(ref Ref) {
 	id := uint32(ref >> indexBits)
 	p := &a.pages[id]
@@ -177,7 +183,7 @@ func (a *Arena) addPage(p page) uint32 {
 		return id
 	}
 	if len(a.pages) == maxPages {
-		panic("arena: one database of one shard cannot hold more than 64 GiB of small values")
+		panic("arena: out of pages, beyond what Room allowed")
 	}
 	a.pages = append(a.pages, p)
 	return uint32(len(a.pages) - 1)
@@ -203,6 +209,24 @@ func (a *Arena) unlist(id uint32) {
 	c.open[p.listed], a.pages[last].listed = last, p.listed
 	c.open = c.open[:len(c.open)-1]
 	c.spare -= int(p.capacity - p.live)
+}
+
+// Places returns the number of places in an arena whose cells have one size.
+func (a *Arena) Places(cellSize int) int { return len(a.pages) * (pageSize / cellSize) }
+
+// AtPlace returns the cell at a place below Places, unless there is none. It may
+// be one that was freed, and can then be read as Free left it.
+func (a *Arena) AtPlace(place, cellSize int) (Ref, bool) {
+	id, index := place/(pageSize/cellSize), place%(pageSize/cellSize)
+	return Ref(id<<indexBits | index), index < int(a.pages[id].fresh)
+}
+
+// Room returns how many more bytes surely fit. References reach 64 GiB of small
+// cells, but only a quarter of that if each cell takes a page of its own. An
+// eighth of the pages is held back, for the write that crosses the limit and for
+// replicas whose pages are sparser.
+func (a *Arena) Room() int64 {
+	return int64(maxPages-maxPages/8-len(a.pages)+len(a.unusedID)) * maxCell
 }
 
 // Used returns the bytes in live cells.

@@ -21,6 +21,7 @@ type database struct {
 
 	sweep      sweepState
 	compaction compactionState
+	aging      agingState
 	snapshot   snapshotState
 }
 
@@ -30,8 +31,11 @@ type sizedObject struct {
 	size int
 }
 
-func newDatabase(cfg *Config) *database {
-	return &database{index: index{slots: new([slots.Count]slotIndex)}, cfg: cfg}
+// objectOverhead is the size of a sizedObject.
+const objectOverhead = 24
+
+func newDatabase(cfg *Config, now int64) *database {
+	return &database{index: index{slots: new([slots.Count]slotIndex)}, cfg: cfg, aging: agingState{lastAt: now}}
 }
 
 // lookup returns the bucket, entry and record of a key, or a nil record. d may
@@ -71,29 +75,35 @@ func (d *database) itemAt(p *place, i int) item {
 	return item{key, positionOf(d.cfg.Seed, p.pos.slot(), key), e}
 }
 
-// put stores e, in place if it fits the key's cell, and reports whether the key
-// is new.
-func (d *database) put(key []byte, pos position, e *Entry, now int64) bool {
+// put stores e, in place if it fits the key's cell. It returns the record, and
+// whether the key is new.
+func (d *database) put(key []byte, pos position, e *Entry, u use) (r record, isNew bool) {
 	b, i, old := d.lookup(key, pos)
+	var used stamp
 	if old != nil {
+		used = u.after(old.stamp())
 		d.preserve(b, i, pos)
 		d.forget(old)
 	} else {
+		used = u.first()
 		b, i = d.addEntry(b, pos)
 	}
-	value := e.Packed
+	// e may alias the old record, so it is read before that is written or freed.
+	value, next := e.Packed, d.cfg.nextDeadline(e)
 	var number [4]byte
 	if e.Object != nil {
-		object := sizedObject{e.Object, e.Object.Size()}
+		object := sizedObject{e.Object, e.Object.Size() + objectOverhead}
 		d.objectBytes += object.size
 		value = binary.LittleEndian.AppendUint32(number[:0], d.objects.add(object))
 	}
-	if l := layoutOf(key, value, e, now); l.cellSize == len(old) {
-		old.write(l, key, value, e.Deadline)
+	if l := layoutOf(key, value, e, used); l.cellSize == len(old) {
+		r = old
+		r.write(l, key, value, e.Deadline)
 	} else {
 		oldRef := b.refs[i]
 		b.refs[i] = d.records.Alloc(l.cellSize)
-		d.recordAt(b, i).write(l, key, value, e.Deadline)
+		r = d.recordAt(b, i)
+		r.write(l, key, value, e.Deadline)
 		if old != nil {
 			d.records.Free(oldRef)
 		}
@@ -101,13 +111,13 @@ func (d *database) put(key []byte, pos position, e *Entry, now int64) bool {
 	if e.Deadline != 0 {
 		d.expires++
 	}
-	if next := d.cfg.nextDeadline(e); next != 0 {
+	if next != 0 {
 		b.state |= 1 << i
 		d.expectDeadline(pos.slot(), next)
 	} else if b.state>>i&1 != 0 {
 		b.state &^= 1 << i
 	}
-	return old == nil
+	return r, old == nil
 }
 
 // addEntry claims an entry for a new key. b covers pos, or is nil.
@@ -133,8 +143,7 @@ func (d *database) forget(r record) {
 		d.expires--
 	}
 	if header&objectFlag != 0 {
-		_, value := r.split(header)
-		number := binary.LittleEndian.Uint32(value)
+		number := r.objectNumber(header)
 		d.objectBytes -= d.objects.items[number].size
 		d.objects.remove(number)
 	}

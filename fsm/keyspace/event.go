@@ -54,7 +54,7 @@ type Event struct {
 const keptEvents = 1 << 14
 
 // RecordEvents chooses the kinds of event that the gate lists. At first it
-// lists none.
+// lists none, and it never lists those of HiddenDB.
 func (g *Gate) RecordEvents(kinds EventKind) { g.recorded = kinds }
 
 // Events returns the events since ClearEvents, in order.
@@ -77,7 +77,7 @@ func (g *Gate) Notify(class Class, name string, key []byte) {
 }
 
 func (g *Gate) record(e Event) {
-	if g.recorded&e.Kind == 0 {
+	if g.recorded&e.Kind == 0 || e.DB == HiddenDB {
 		return
 	}
 	start := len(g.eventKeys)

@@ -18,6 +18,7 @@ type Gate struct {
 	db     int
 	now    int64
 	report Report
+	dice   uint32
 	// hint is the command's first key, whose position is computed only once.
 	hint    []byte
 	hintPos position
@@ -102,8 +103,8 @@ func (g *Gate) expire(at address, e Entry) Entry {
 	return Entry{}
 }
 
-func (g *Gate) find(at address, usedAt int64) Entry {
-	e := g.space.find(at, usedAt)
+func (g *Gate) find(at address, u use) Entry {
+	e := g.space.find(at, u)
 	if g.isDue(&e) {
 		return g.expire(at, e)
 	}
@@ -121,7 +122,7 @@ func (g *Gate) countRead(key []byte, found bool) {
 
 // Peek returns a key's entry, of any type, without counting as a read or a use.
 // Write handlers look at keys with it. The value must not be changed.
-func (g *Gate) Peek(key []byte) Entry { return g.find(g.locate(key), 0) }
+func (g *Gate) Peek(key []byte) Entry { return g.find(g.locate(key), use{}) }
 
 // Inspect is Peek that counts as a hit or a miss, as TYPE and TTL do.
 func (g *Gate) Inspect(key []byte) Entry {
@@ -132,7 +133,7 @@ func (g *Gate) Inspect(key []byte) Entry {
 
 // ReadAny returns a key's entry, of any type. The value must not be changed.
 func (g *Gate) ReadAny(key []byte) Entry {
-	e := g.find(g.locate(key), g.now)
+	e := g.find(g.locate(key), g.use())
 	g.countRead(key, e.Exists())
 	return e
 }
@@ -175,7 +176,7 @@ func (g *Gate) Edit(key []byte, want Type) (Value, error) {
 // deadline. It copies packed bytes, and takes an Object over.
 func (g *Gate) Put(key []byte, v Value) {
 	at := g.locate(key)
-	old := g.space.find(at, 0)
+	old := g.space.find(at, use{})
 	g.put(at, Entry{v, old.Deadline}, old.Type)
 }
 
@@ -184,7 +185,7 @@ func (g *Gate) Put(key []byte, v Value) {
 // each other for ever.
 func (g *Gate) Update(key []byte, v Value) {
 	if at := g.locate(key); g.mayWrite() {
-		g.space.put(at, Entry{v, g.space.find(at, 0).Deadline}, g.now)
+		g.space.put(at, Entry{v, g.space.find(at, use{}).Deadline}, g.use())
 		g.markChanged(key, v.Type, false)
 	}
 }
@@ -192,14 +193,14 @@ func (g *Gate) Update(key []byte, v Value) {
 // Replace stores v with a new deadline, or 0 for none, whatever key held before.
 func (g *Gate) Replace(key []byte, v Value, deadline int64) {
 	at := g.locate(key)
-	g.put(at, Entry{v, deadline}, g.find(at, 0).Type)
+	g.put(at, Entry{v, deadline}, g.find(at, use{}).Type)
 }
 
 func (g *Gate) put(at address, e Entry, old Type) {
 	if !g.mayWrite() {
 		return
 	}
-	if g.space.put(at, e, g.now) {
+	if g.space.put(at, e, g.use()) {
 		g.Notify(ClassNew, "new", at.key)
 	}
 	if old == Stream {
@@ -219,7 +220,7 @@ func (g *Gate) SetDeadline(key []byte, deadline int64) {
 // was there. The handler sends the "del" notification.
 func (g *Gate) Delete(key []byte) bool {
 	at := g.locate(key)
-	old := g.space.find(at, 0)
+	old := g.space.find(at, use{})
 	if !old.Exists() || !g.mayWrite() {
 		return false
 	}
@@ -241,9 +242,6 @@ func (g *Gate) Copy(v Value) Value {
 
 // Expire removes a key, or what is inside it, if its deadline has passed.
 func (g *Gate) Expire(key []byte) { g.Peek(key) }
-
-// IdleSeconds returns how long an existing key has gone unused on this replica.
-func (g *Gate) IdleSeconds(key []byte) int64 { return g.space.idleSeconds(g.locate(key), g.now) }
 
 // Encoding returns the name that OBJECT ENCODING gives to v.
 func (g *Gate) Encoding(v Value) string { return g.cfg.Codecs[v.Type].Encoding(v) }

@@ -24,14 +24,16 @@ const (
 	mergeAt = 7
 )
 
-// bucket is one cache line. Entry i is in use if tags[i] is not zero.
+// bucket is one cache line. Entry i is in use if tags[i] is not zero. Eviction
+// samples freed buckets too, so they are left with no entry in use.
 type bucket struct {
-	tags [bucketWidth]byte
+	// saved has a bit for each entry that the running snapshot must skip. It
+	// comes first, where the arena writes in a freed cell.
+	saved uint16
 	// state has a bit for each entry with a deadline, its own or an inner one,
 	// and above those the number of its directory's bits that the bucket uses.
 	state uint16
-	// saved has a bit for each entry that the running snapshot must skip.
-	saved uint16
+	tags  [bucketWidth]byte
 	refs  [bucketWidth]arena.Ref
 }
 

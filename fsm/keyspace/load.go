@@ -12,10 +12,11 @@ import (
 )
 
 // Load builds a store from what Snapshot.Stream wrote, and reads not a byte
-// beyond it. It makes small reads, so r should be buffered. Keys count as last
-// used at now.
+// beyond it. It makes small reads, so r should be buffered. Keys keep their
+// Usage, which has aged until now.
 func Load(cfg Config, owned *slots.Set, r io.Reader, now int64) (*Store, error) {
-	l := loader{store: NewStore(cfg, owned), now: now, from: io.LimitedReader{R: r}}
+	l := loader{store: NewStore(cfg, owned), from: io.LimitedReader{R: r}}
+	l.store.Tick(now)
 	if err := l.run(); err != nil {
 		l.store.Close()
 		return nil, fmt.Errorf("load keyspace snapshot: %w", err)
@@ -24,8 +25,9 @@ func Load(cfg Config, owned *slots.Set, r io.Reader, now int64) (*Store, error) 
 }
 
 type loader struct {
-	store  *Store
-	now    int64
+	store *Store
+	// then is the time against which the stamps are read.
+	then   int64
 	from   io.LimitedReader
 	buffer bytes.Buffer
 	keys   uint64
@@ -34,6 +36,7 @@ type loader struct {
 	decoder Decoder
 	at      address
 	entry   Entry
+	stamp   stamp
 }
 
 // read returns the next n bytes. Its buffer grows only as they arrive, so a
@@ -49,13 +52,14 @@ func (l *loader) read(n uint32) ([]byte, error) {
 }
 
 func (l *loader) run() error {
-	version, err := l.read(1)
+	start, err := l.read(1 + 8)
 	if err != nil {
 		return err
 	}
-	if version[0] != snapshotVersion {
-		return fmt.Errorf("unknown version %d", version[0])
+	if start[0] != snapshotVersion {
+		return fmt.Errorf("unknown version %d", start[0])
 	}
+	l.then = int64(binary.LittleEndian.Uint64(start[1:]))
 	for {
 		head, err := l.read(frameHeadSize)
 		if err != nil {
@@ -84,7 +88,7 @@ func (l *loader) addFrame(kind byte, body []byte) (err error) {
 			return err
 		}
 		l.decoder = nil
-		return l.put(l.at, l.entry)
+		return l.put(l.at, &l.entry, l.stamp)
 	case kind == endFrame && !inObject:
 		if want, _ := binary.Uvarint(body); want != l.keys {
 			return fmt.Errorf("found %d of %d keys", l.keys, want)
@@ -99,22 +103,25 @@ func (l *loader) addItem(kind byte, body []byte) error {
 	r := wire.NewReader(body)
 	db, key := int(r.Byte()), r.Bytes()
 	e, decoder := l.store.cfg.readEntry(&r)
+	used := stamp(r.Uvarint() % (1 << stampBits))
 	if r.Finish() != nil || db >= allDatabases || !e.Exists() || (decoder != nil) != (kind == objectFrame) {
 		return wire.ErrMalformed
 	}
 	at := address{key, positionOf(l.store.cfg.Seed, slots.Of(key), key), db}
 	if decoder == nil {
-		return l.put(at, e)
+		return l.put(at, &e, used)
 	}
 	at.key = bytes.Clone(key)
-	l.decoder, l.at, l.entry = decoder, at, e
+	l.decoder, l.at, l.entry, l.stamp = decoder, at, e, used
 	return nil
 }
 
-func (l *loader) put(at address, e Entry) error {
+func (l *loader) put(at address, e *Entry, used stamp) error {
 	l.keys++
-	if !l.store.put(at, e, l.now) {
+	r, isNew := l.store.open(at.db).put(at.key, at.pos, e, use{})
+	if !isNew {
 		return errors.New("a key comes twice")
 	}
+	r.setStamp(used.aged(l.then, l.store.clock))
 	return nil
 }

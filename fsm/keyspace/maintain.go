@@ -14,10 +14,14 @@ const (
 	regionCost = 5000
 )
 
+// Tick tells the time to a store that may go without writes, so that Maintain
+// can age its stamps. Call it every few minutes or more often, with the write lock.
+func (s *Store) Tick(now int64) { s.clock = now }
+
 // Maintain does about budget units of housekeeping, and reports whether more is
-// left. It frees flushed databases, compacts sparse pages and returns empty ones
-// to the system. It changes nothing logical, so each replica calls it at its own
-// pace, between commands, with the write lock.
+// left. It frees flushed databases, compacts sparse pages, returns empty ones to
+// the system and ages stamps. It changes nothing logical, so each replica calls
+// it at its own pace, between commands, with the write lock.
 func (s *Store) Maintain(budget int) (more bool) {
 	budget = s.freeFlushed(budget)
 	for _, d := range &s.dbs {
@@ -28,7 +32,7 @@ func (s *Store) Maintain(budget int) (more bool) {
 			budget -= pageCost
 		}
 		if budget > 0 {
-			budget = d.compact(budget)
+			budget = d.age(s.clock, d.compact(budget))
 		}
 	}
 	return budget <= 0
@@ -80,6 +84,7 @@ func (d *database) compact(budget int) int {
 		span := p.span(p.depth())
 		if moved := link(d.buckets.Relocate(arena.Ref(span[0]))); moved != span[0] {
 			span.fill(moved)
+			p.tags, p.state = [bucketWidth]byte{}, 0
 			p.bucket = d.bucketAt(moved)
 		}
 	}

@@ -175,13 +175,13 @@ func (o *Overlay) shadowOf(at address) *shadow {
 }
 
 // below returns what the base holds for a key.
-func (o *Overlay) below(at address, usedAt int64) Entry {
+func (o *Overlay) below(at address, u use) Entry {
 	l := &o.layers[at.db]
 	if l.flushed {
 		return Entry{}
 	}
 	at.db = l.over
-	return o.base.find(at, usedAt)
+	return o.base.find(at, u)
 }
 
 func (o *Overlay) config() *Config { return o.base.config() }
@@ -190,14 +190,14 @@ func (o *Overlay) ownedSlots() *slots.Set { return o.base.ownedSlots() }
 
 func (o *Overlay) clone(object Object) Object { return o.base.clone(object) }
 
-func (o *Overlay) find(at address, usedAt int64) Entry {
+func (o *Overlay) find(at address, u use) Entry {
 	switch s := o.shadowOf(at); {
 	case s == nil:
 		return Entry{}
 	case s.copied:
 		return s.Entry
 	default:
-		return o.below(at, usedAt)
+		return o.below(at, u)
 	}
 }
 
@@ -207,7 +207,7 @@ func (o *Overlay) edit(at address) Entry {
 		return Entry{}
 	}
 	if !s.copied {
-		e := o.below(at, 0)
+		e := o.below(at, use{})
 		if !e.Exists() {
 			return e
 		}
@@ -219,8 +219,8 @@ func (o *Overlay) edit(at address) Entry {
 	return s.Entry
 }
 
-func (o *Overlay) put(at address, e Entry, _ int64) bool {
-	isNew := !o.find(at, 0).Exists()
+func (o *Overlay) put(at address, e Entry, _ use) bool {
+	isNew := !o.find(at, use{}).Exists()
 	if s := o.shadowOf(at); s != nil {
 		e.Packed = slices.Clip(bytes.Clone(e.Packed))
 		s.Entry, s.copied, s.changed = e, true, true
@@ -228,14 +228,16 @@ func (o *Overlay) put(at address, e Entry, _ int64) bool {
 	return isNew
 }
 
-func (o *Overlay) remove(at address) { o.put(at, Entry{}, 0) }
+func (o *Overlay) remove(at address) { o.put(at, Entry{}, use{}) }
 
-func (o *Overlay) idleSeconds(at address, now int64) int64 {
+func (o *Overlay) evictionPolicy() Policy { return o.base.evictionPolicy() }
+
+func (o *Overlay) usage(at address, now int64) Usage {
 	if s := o.shadowOf(at); s == nil || s.changed {
-		return 0
+		return Usage{now, InitialCount}
 	}
 	at.db = o.layers[at.db].over
-	return o.base.idleSeconds(at, now)
+	return o.base.usage(at, now)
 }
 
 func (o *Overlay) walk(db int, from position, visit func(item) bool) {
@@ -276,7 +278,7 @@ func (o *Overlay) count(db int) (n int) {
 		if s.Exists() {
 			n++
 		}
-		if o.below(address{[]byte(key), s.pos, db}, 0).Exists() {
+		if o.below(address{[]byte(key), s.pos, db}, use{}).Exists() {
 			n--
 		}
 	}

@@ -8,12 +8,12 @@ import (
 
 // record is the cell of one key:
 //
-//	header (4 bytes) | deadline (8, if any) | lengths (8, if long) | key | value
+//	header (4 bytes) | deadline (8, if any) | key length (4, if long) | key | value | padding
 //
-// A short record gives its key's length, and the unused bytes at the end of its
-// cell, in the header. An Object's value is its number in the database's table.
-// Readers update the header's usage bits side by side, so it is only ever
-// accessed atomically.
+// Padding fills the cell and ends with its own length: in one byte, or in two
+// with the top bit set. An Object's value is its number in the database's table.
+// Readers update the header's stamp side by side, so they access it
+// atomically.
 type record []byte
 
 const (
@@ -22,33 +22,42 @@ const (
 	typeMask     = 1<<3 - 1
 	objectFlag   = 1 << 3
 	deadlineFlag = 1 << 4
-	slackShift   = 5
-	maxSlack     = 1<<4 - 1
-	keyShift     = 9
-	longRecord   = 1<<7 - 1 // In place of the key's length.
-	// The upper half says how the key is used. It is local to a replica.
-	usageShift = 16
+	paddedFlag   = 1 << 5
+	keyShift     = 6
+	longKey      = 1<<6 - 1 // In place of the key's length.
+	stampShift   = 32 - stampBits
+
+	longPadding = 1 << 7
 )
 
 func (r record) header() uint32 { return arena.Word(r).Load() }
 
-// split returns the key and the value.
-func (r record) split(header uint32) (key, value []byte) {
-	start := headerSize + int(header&deadlineFlag)/deadlineFlag*8
-	keyLength := int(header >> keyShift & longRecord)
-	end := len(r) - int(header>>slackShift&maxSlack)
-	if keyLength == longRecord {
-		lengths := binary.LittleEndian.Uint64(r[start:])
-		start, keyLength = start+8, int(uint32(lengths))
-		end = start + keyLength + int(lengths>>32)
+func (r record) keyBounds(header uint32) (start, end int) {
+	start = headerSize + int(header&deadlineFlag)/deadlineFlag*8
+	length := int(header >> keyShift & longKey)
+	if length == longKey {
+		start, length = start+4, int(binary.LittleEndian.Uint32(r[start:]))
 	}
-	middle := start + keyLength
-	return r[start:middle:middle], r[middle:end:end]
+	return start, start + length
 }
 
 func (r record) key() []byte {
-	key, _ := r.split(r.header())
-	return key
+	start, end := r.keyBounds(r.header())
+	return r[start:end:end]
+}
+
+// split returns the key and the value.
+func (r record) split(header uint32) (key, value []byte) {
+	start, middle := r.keyBounds(header)
+	end := len(r)
+	if header&paddedFlag != 0 {
+		padding := int(r[end-1])
+		if padding >= longPadding {
+			padding = (padding-longPadding)<<8 | int(r[end-2])
+		}
+		end -= padding
+	}
+	return r[start:middle:middle], r[middle:end:end]
 }
 
 func (r record) deadline(header uint32) int64 {
@@ -58,15 +67,15 @@ func (r record) deadline(header uint32) int64 {
 	return int64(binary.LittleEndian.Uint64(r[headerSize:]))
 }
 
-// usageClock counts seconds, and wraps after eighteen hours.
-func usageClock(now int64) uint32 { return uint32(uint16(now / 1000)) }
+func (r record) objectNumber(header uint32) uint32 {
+	_, start := r.keyBounds(header)
+	return binary.LittleEndian.Uint32(r[start:])
+}
 
-// touch stamps the record as used. It writes once a second at most, so hot
-// keys stay in every core's cache.
-func (r record) touch(now int64) {
-	if header, clock := r.header(), usageClock(now); header>>usageShift != clock {
-		arena.Word(r).Store(uint32(uint16(header)) | clock<<usageShift)
-	}
+func (r record) stamp() stamp { return stamp(r.header() >> stampShift) }
+
+func (r record) setStamp(s stamp) {
+	arena.Word(r).Store(r.header()&(1<<stampShift-1) | uint32(s)<<stampShift)
 }
 
 // layout is the shape of a record that is about to be written.
@@ -76,8 +85,8 @@ type layout struct {
 	cellSize int
 }
 
-func layoutOf(key, value []byte, e *Entry, now int64) layout {
-	l := layout{header: uint32(e.Type) | usageClock(now)<<usageShift, keyStart: headerSize}
+func layoutOf(key, value []byte, e *Entry, s stamp) layout {
+	l := layout{header: uint32(e.Type) | uint32(min(len(key), longKey))<<keyShift | uint32(s)<<stampShift, keyStart: headerSize}
 	if e.Object != nil {
 		l.header |= objectFlag
 	}
@@ -85,29 +94,34 @@ func layoutOf(key, value []byte, e *Entry, now int64) layout {
 		l.header |= deadlineFlag
 		l.keyStart += 8
 	}
-	size := l.keyStart + len(key) + len(value)
-	l.cellSize = arena.CellSize(size)
-	if slack := l.cellSize - size; slack <= maxSlack && len(key) < longRecord {
-		l.header |= uint32(slack<<slackShift | len(key)<<keyShift)
-		return l
+	if len(key) >= longKey {
+		l.keyStart += 4
 	}
-	l.header |= longRecord << keyShift
-	l.keyStart += 8
-	l.cellSize = arena.CellSize(size + 8)
+	size := l.keyStart + len(key) + len(value)
+	if l.cellSize = arena.CellSize(size); l.cellSize > size {
+		l.header |= paddedFlag
+	}
 	return l
 }
 
 // write fills the record. value may alias it, and so goes first.
 func (r record) write(l layout, key, value []byte, deadline int64) {
-	copy(r[l.keyStart+len(key):], value)
+	padding := r[l.keyStart+len(key):]
+	padding = padding[copy(padding, value):]
+	switch n := len(padding); {
+	case n >= longPadding:
+		padding[n-2], padding[n-1] = byte(n), byte(n>>8)+longPadding
+	case n > 0:
+		padding[n-1] = byte(n)
+	}
 	copy(r[l.keyStart:], key)
-	if l.header>>keyShift&longRecord == longRecord {
-		binary.LittleEndian.PutUint64(r[l.keyStart-8:], uint64(len(key))|uint64(len(value))<<32)
+	if len(key) >= longKey {
+		binary.LittleEndian.PutUint32(r[l.keyStart-4:], uint32(len(key)))
 	}
 	if deadline != 0 {
 		binary.LittleEndian.PutUint64(r[headerSize:], uint64(deadline))
 	}
-	if r.header() != l.header {
-		arena.Word(r).Store(l.header)
-	}
+	// No reader runs beside a write, and an atomic store would wait for the
+	// cell's cache miss.
+	binary.NativeEndian.PutUint32(r, l.header)
 }

@@ -63,7 +63,7 @@ func (g *Gate) walkLive(from position, visit func(key []byte, t Type), admit fun
 		}
 	})
 	for _, at := range due {
-		if e := g.find(at, 0); e.Exists() {
+		if e := g.find(at, use{}); e.Exists() {
 			visit(at.key, e.Type)
 		}
 	}
@@ -85,7 +85,7 @@ func (g *Gate) RandomKey(random *rand.Rand) ([]byte, bool) {
 		if !ok || pick.pos.slot() != slot {
 			pick = first
 		}
-		if g.find(pick, 0).Exists() {
+		if g.find(pick, use{}).Exists() {
 			return pick.key, true
 		}
 		if o, ok := g.space.(*Overlay); ok && o.Err() != nil {

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"io"
 	"sync"
+
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
-// A snapshot's stream is a version byte and then frames: a kind, a 32-bit
-// length and a body. Keys come in no fixed order. Packed keys may come between
-// the pieces of an Object, but Objects do not interleave.
+// A snapshot's stream is a version byte, the store's clock and then frames: a
+// kind, a 32-bit length and a body. Keys come in no fixed order, each with its
+// stamp. Packed keys may come between the pieces of an Object, but Objects do
+// not interleave.
 const (
 	snapshotVersion = 1
 
@@ -26,7 +29,7 @@ const (
 	stepBuckets = 256
 	stepBytes   = 256 << 10
 	// maxBacklog is how many bytes of old values may wait for the stream.
-	maxBacklog = 16 << 20
+	maxBacklog = 1 << 20
 )
 
 // Errors of snapshots.
@@ -87,7 +90,7 @@ func (s *Store) BeginSnapshot(lock sync.Locker) (*Snapshot, error) {
 	if s.snapshot != nil {
 		return nil, ErrSnapshotRunning
 	}
-	s.snapshot = &Snapshot{store: s, lock: lock, backlog: []byte{snapshotVersion}}
+	s.snapshot = &Snapshot{store: s, lock: lock, backlog: wire.AppendUint64([]byte{snapshotVersion}, uint64(s.clock))}
 	for db, d := range &s.dbs {
 		if d != nil {
 			d.snapshot = snapshotState{of: s.snapshot, number: db}
@@ -105,27 +108,27 @@ func (d *database) preserve(b *bucket, i int, pos position) {
 	}
 	b.saved |= 1 << i
 	s := d.snapshot.of
-	key, e := d.decode(d.recordAt(b, i))
-	s.save(d.snapshot.number, key, &e)
+	s.save(d, d.recordAt(b, i))
 	if len(s.backlog) > maxBacklog && s.streaming {
 		s.discarded = s.write(s.backlog) != nil
 		s.backlog = s.backlog[:0]
 	}
 }
 
-func (s *Snapshot) save(db int, key []byte, e *Entry) {
-	switch {
+func (s *Snapshot) save(d *database, r record) {
+	switch key, e := d.decode(r); {
 	case s.discarded:
 	case e.Object == nil:
-		s.backlog = appendItemFrame(s.backlog, packedFrame, db, key, e)
+		s.backlog = appendItemFrame(s.backlog, packedFrame, d.snapshot.number, key, &e, r.stamp())
 	default:
-		s.objects = append(s.objects, savedObject{appendItemFrame(nil, objectFrame, db, key, e), s.store.clone(e.Object)})
+		frame := appendItemFrame(nil, objectFrame, d.snapshot.number, key, &e, r.stamp())
+		s.objects = append(s.objects, savedObject{frame, s.store.clone(e.Object)})
 	}
 }
 
-func appendItemFrame(dst []byte, kind byte, db int, key []byte, e *Entry) []byte {
+func appendItemFrame(dst []byte, kind byte, db int, key []byte, e *Entry, used stamp) []byte {
 	start := len(dst)
-	dst = appendItem(append(dst, kind, 0, 0, 0, 0), db, key, e)
+	dst = binary.AppendUvarint(appendItem(append(dst, kind, 0, 0, 0, 0), db, key, e), uint64(used))
 	binary.LittleEndian.PutUint32(dst[start+1:], uint32(len(dst)-start-frameHeadSize))
 	return dst
 }
@@ -144,9 +147,9 @@ func (s *Snapshot) step() {
 	p, ok := d.seek(cursor)
 	for n := 0; ok && n < stepBuckets && len(s.backlog) < limit; n++ {
 		for unsaved := p.used() &^ entrySet(p.saved); unsaved != 0 && !s.discarded; unsaved = unsaved.rest() {
-			// A merge may have put keys from behind the cursor in this bucket.
-			if it := d.itemAt(&p, unsaved.first()); it.pos >= cursor {
-				s.save(d.snapshot.number, it.key, &it.Entry)
+			// A merge may have put keys from behind the cursor in the first bucket.
+			if n > 0 || d.itemAt(&p, unsaved.first()).pos >= cursor {
+				s.save(d, d.recordAt(p.bucket, unsaved.first()))
 			}
 		}
 		p.saved = 0

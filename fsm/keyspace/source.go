@@ -39,7 +39,7 @@ type fetchedKey struct {
 	key string
 }
 
-func (f *fetched) find(at address, _ int64) Entry {
+func (f *fetched) find(at address, _ use) Entry {
 	e, known := f.entries[fetchedKey{at.db, string(at.key)}]
 	if known || f.err != nil {
 		return e
@@ -54,7 +54,8 @@ func (f *fetched) find(at address, _ int64) Entry {
 func (f *fetched) config() *Config                     { return &f.cfg }
 func (f *fetched) ownedSlots() *slots.Set              { return new(slots.Set) }
 func (f *fetched) clone(object Object) Object          { return object.Clone() }
-func (f *fetched) idleSeconds(address, int64) int64    { return 0 }
+func (f *fetched) evictionPolicy() Policy              { return NoEviction }
+func (f *fetched) usage(_ address, now int64) Usage    { return Usage{now, InitialCount} }
 func (f *fetched) walk(int, position, func(item) bool) { f.err = ErrWholeKeyspace }
 
 func (f *fetched) count(int) int {

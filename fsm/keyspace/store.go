@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"math"
 	"runtime"
 	"sync"
 
@@ -19,6 +20,12 @@ type Store struct {
 	snapshot    *Snapshot
 	sweepDB     int
 	expiredKeys uint64
+	evictedKeys uint64
+	// clock is the time of the latest write or Tick, against which stamps are read.
+	clock  int64
+	policy Policy
+	hand   uint32
+	hints  *hintLog
 	// cloning keeps apart the clones made under the read lock.
 	cloning sync.Mutex
 }
@@ -57,18 +64,21 @@ type Stats struct {
 	// UsedBytes is the memory in records, index and Objects. HeldBytes adds the
 	// free room that has not gone back to the system.
 	UsedBytes, HeldBytes int
-	// ExpiredKeys counts since the store was made or loaded.
-	ExpiredKeys uint64
+	// RoomBytes is how much more surely fits, whatever the machine's memory.
+	RoomBytes int64
+	// ExpiredKeys and EvictedKeys count since the store was made or loaded.
+	ExpiredKeys, EvictedKeys uint64
 }
 
 // Stats returns the counters, in constant time. It needs the read lock.
 func (s *Store) Stats() Stats {
-	stats := Stats{ExpiredKeys: s.expiredKeys}
+	stats := Stats{ExpiredKeys: s.expiredKeys, EvictedKeys: s.evictedKeys, RoomBytes: math.MaxInt64}
 	for db, d := range &s.dbs {
 		if d != nil {
 			stats.Keys[db], stats.Expires[db] = d.keys, d.expires
 			stats.UsedBytes += d.records.Used() + d.buckets.Used() + d.heapBytes()
 			stats.HeldBytes += d.records.Held() + d.buckets.Held() + d.heapBytes()
+			stats.RoomBytes = min(stats.RoomBytes, d.records.Room())
 		}
 	}
 	for _, d := range s.flushed {
@@ -147,14 +157,31 @@ func (s *Store) config() *Config { return &s.cfg }
 
 func (s *Store) ownedSlots() *slots.Set { return &s.owned }
 
-func (s *Store) find(at address, usedAt int64) Entry {
+func (s *Store) recordOf(at address) record {
+	_, _, r := s.dbs[at.db].lookup(at.key, at.pos)
+	return r
+}
+
+// touch writes a stamp only when it changes, so hot keys stay in every core's cache.
+func (s *Store) touch(at address, r record, u use) {
+	u.counted = s.policy.CountsUses()
+	old := r.stamp()
+	if current := u.after(old); current != old {
+		r.setStamp(current)
+		if s.hints != nil {
+			s.hints.note(at, old, current)
+		}
+	}
+}
+
+func (s *Store) find(at address, u use) Entry {
 	d := s.dbs[at.db]
 	_, _, r := d.lookup(at.key, at.pos)
 	if r == nil {
 		return Entry{}
 	}
-	if usedAt != 0 {
-		r.touch(usedAt)
+	if u.at != 0 {
+		s.touch(at, r, u)
 	}
 	_, e := d.decode(r)
 	return e
@@ -171,11 +198,17 @@ func (s *Store) edit(at address) Entry {
 	return e
 }
 
-func (s *Store) put(at address, e Entry, now int64) bool {
-	if s.dbs[at.db] == nil {
-		s.dbs[at.db] = newDatabase(&s.cfg)
+func (s *Store) put(at address, e Entry, u use) bool {
+	s.clock, u.counted = u.at, s.policy.CountsUses()
+	_, isNew := s.open(at.db).put(at.key, at.pos, &e, u)
+	return isNew
+}
+
+func (s *Store) open(db int) *database {
+	if s.dbs[db] == nil {
+		s.dbs[db] = newDatabase(&s.cfg, s.clock)
 	}
-	return s.dbs[at.db].put(at.key, at.pos, &e, now)
+	return s.dbs[db]
 }
 
 func (s *Store) remove(at address) { s.dbs[at.db].remove(at.key, at.pos) }
@@ -186,14 +219,11 @@ func (s *Store) clone(object Object) Object {
 	return object.Clone()
 }
 
-func (s *Store) idleSeconds(at address, now int64) int64 {
-	_, _, r := s.dbs[at.db].lookup(at.key, at.pos)
-	if r == nil {
-		return 0
+func (s *Store) usage(at address, now int64) Usage {
+	if r := s.recordOf(at); r != nil {
+		return r.stamp().usage(now)
 	}
-	// A stamp slightly ahead comes from another node's clock, not from long ago.
-	const skewSeconds = 60
-	return max(int64(uint16(usageClock(now)+skewSeconds-r.header()>>usageShift))-skewSeconds, 0)
+	return Usage{now, InitialCount}
 }
 
 func (s *Store) walk(db int, from position, visit func(item) bool) { s.dbs[db].walk(from, visit) }

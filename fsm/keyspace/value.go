@@ -131,16 +131,16 @@ func passed(deadline, now int64) bool { return deadline != 0 && deadline < now }
 type Space interface {
 	config() *Config
 	ownedSlots() *slots.Set
-	// find returns a key's entry, whatever its deadline. It stamps the key as
-	// used at the time usedAt, unless that is 0.
-	find(at address, usedAt int64) Entry
+	// find returns a key's entry, whatever its deadline. It stamps the key with u.
+	find(at address, u use) Entry
 	// edit is find for a caller that may change the value in place.
 	edit(at address) Entry
 	// put stores e, and reports whether the key is new.
-	put(at address, e Entry, now int64) bool
+	put(at address, e Entry, u use) bool
 	remove(at address)
 	clone(Object) Object
-	idleSeconds(at address, now int64) int64
+	evictionPolicy() Policy
+	usage(at address, now int64) Usage
 	// walk visits keys in order from a position, until visit returns false.
 	// visit must not change the space.
 	walk(db int, from position, visit func(item) bool)
