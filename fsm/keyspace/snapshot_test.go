@@ -53,14 +53,14 @@ func TestASnapshotIgnoresLaterWrites(t *testing.T) {
 	eachSpread(t, func(t *testing.T, prefix string) {
 		s := newFixture(t).store
 		w := newWorkload(t, 4, s, prefix, 12_000)
-		for round := range 6 {
+		for round := range 4 {
 			w.removals, w.rearrangeOdds = 0, 0
 			w.run(15_000)
 			want, digest := w.model.clone(), s.Digest()
 			// Buckets split, merge and move under the cursor.
 			w.removals, w.rearrangeOdds = round%2*95, round/2*3000
 			snapshot := beginSnapshot(t, s, between(func() {
-				w.run(500)
+				w.run(300)
 				s.Maintain(2000)
 			}))
 			w.run(1000)

@@ -156,6 +156,7 @@ func TestSweepsFindAllThatIsDue(t *testing.T) {
 				f.store.Sweep(w.now, 200, func(int, []byte) {})
 			}
 			f.sweep(w.now, false)
+			f.sweep(w.now, false) // Ends a pass that a swap has carried behind the sweep.
 			f.sweep(w.now, true)
 			for db := range w.model {
 				for key := range w.model[db] {
