@@ -71,6 +71,18 @@ func (s *Set) Without(other *Set) *Set {
 	return &rest
 }
 
+// Last returns the n highest slots of the set, or all if it has fewer.
+func (s *Set) Last(n int) *Set {
+	last := new(Set)
+	for i := len(s) - 1; i >= 0 && n > 0; i-- {
+		for word := s[i]; word != 0 && n > 0; n-- {
+			top := uint64(1) << (bits.Len64(word) - 1)
+			last[i], word = last[i]|top, word&^top
+		}
+	}
+	return last
+}
+
 // All yields the slots in order.
 func (s *Set) All(yield func(Slot) bool) {
 	for i, word := range s {

@@ -1,0 +1,51 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+)
+
+// CheckRemoval says why draining a member would be unsafe or could not end, or
+// returns nil.
+func CheckRemoval(layout *meta.Layout, seen Observation, id peer.NodeID) error {
+	p := newPlanner(layout, seen)
+	leaver := p.byID[id]
+	p.hosts = slices.DeleteFunc(p.hosts, func(n *node) bool { return n == leaver })
+	for _, shard := range slices.Clone(leaver.shards) {
+		holders := p.holders[shard]
+		if !p.hasMajority(layout.Shards[shard]) {
+			return fmt.Errorf("shard %d has no majority that could hand its replica on; bring back %s, or see `flotilla recover`",
+				shard+1, p.absentee().Name)
+		}
+		// Those that others are leaving need their room first.
+		for _, other := range holders {
+			if to := p.bestHost(holders, other); other != leaver && other.Outgoing() && to != nil {
+				p.assign(shard, other, to)
+			}
+		}
+		to := p.bestHost(holders, leaver)
+		switch {
+		case to == nil && p.absentee() != nil && p.absentee() != leaver:
+			return fmt.Errorf("no running node is free to take its replica of shard %d; bring back %s, or start another node with --join",
+				shard+1, p.absentee().Name)
+		case to == nil:
+			return fmt.Errorf("too few nodes would be left for the %d replicas of shard %d; start another with --join first",
+				len(holders), shard+1)
+		case leaver.health == Up && neighbours(holders, to.Zone, leaver) > neighbours(holders, leaver.Zone, leaver) && to.Zone != "":
+			return fmt.Errorf("shard %d would have more than one replica in the zone %q; start another node in %q first, or stop this one to give the zone up",
+				shard+1, to.Zone, leaver.Zone)
+		}
+	}
+	return nil
+}
+
+// absentee returns a node with replicas that is not up, or nil.
+func (p *planner) absentee() *node {
+	if i := slices.IndexFunc(p.nodes, func(n *node) bool { return n.health != Up && p.layout.Holds(n.ID) }); i >= 0 {
+		return p.nodes[i]
+	}
+	return nil
+}
