@@ -23,6 +23,24 @@ type Leeway struct {
 	Hide []string
 }
 
+// Mark widens the leeway by @unordered, @pairs, @shape or @hide:a,b, and reports
+// whether mark is one of those.
+func (l *Leeway) Mark(mark string) bool {
+	switch name, value, _ := strings.Cut(mark, ":"); name {
+	case "@unordered":
+		l.Unordered = true
+	case "@pairs":
+		l.Pairs = true
+	case "@shape":
+		l.Shape = true
+	case "@hide":
+		l.Hide = strings.Split(value, ",")
+	default:
+		return false
+	}
+	return true
+}
+
 // Render writes a reply on one line. Two replies in one protocol agree, within
 // the leeway, exactly when they render the same.
 //

@@ -20,6 +20,7 @@
 //	@hide:idle,2  @shape for the values of these names and integers at these positions
 //	@repeat:200   run it with {i} from 1 to 200, and keep the last reply
 //	@differs      Flotilla differs on purpose: the author writes the reply
+//	@unsent       @differs for a command that would exhaust the real server
 //
 // These stand on a line of their own:
 //
@@ -60,6 +61,7 @@ type step struct {
 	leeway      redistest.Leeway
 	repeat      int
 	differs     bool
+	unsent      bool
 	sleep       time.Duration
 	watchEvents bool
 
@@ -123,24 +125,20 @@ func (s *step) parse() error {
 
 func (s *step) mark(word string) (err error) {
 	switch name, value, _ := strings.Cut(word, ":"); name {
-	case "@unordered":
-		s.leeway.Unordered = true
-	case "@pairs":
-		s.leeway.Pairs = true
-	case "@shape":
-		s.leeway.Shape = true
-	case "@hide":
-		s.leeway.Hide = strings.Split(value, ",")
 	case "@repeat":
 		s.repeat, err = strconv.Atoi(value)
 	case "@differs":
 		s.differs = true
+	case "@unsent":
+		s.differs, s.unsent = true, true
 	case "@sleep":
 		s.sleep, err = time.ParseDuration(value + "ms")
 	case "@events":
 		s.watchEvents = true
 	default:
-		err = fmt.Errorf("unknown mark %s", name)
+		if !s.leeway.Mark(word) {
+			err = fmt.Errorf("unknown mark %s", name)
+		}
 	}
 	return err
 }

@@ -21,6 +21,11 @@ func Record(t testing.TB, path, program string) {
 		return
 	}
 	f.server = server.Name
+	for i := range f.steps {
+		if f.steps[i].unsent {
+			f.steps[i].args = nil
+		}
+	}
 	for _, version := range []resp.Version{resp.V2, resp.V3} {
 		for s, got := range f.play(connect(t, server, version), version) {
 			if !s.differs {
