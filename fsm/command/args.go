@@ -128,15 +128,6 @@ func (c *Call) deleteKey(key []byte) bool {
 	return deleted
 }
 
-// replyHelp writes the reply to a container's HELP.
-func (c *Call) replyHelp(lines ...string) error {
-	c.Reply.Array(len(lines))
-	for _, line := range lines {
-		c.Reply.Simple(line)
-	}
-	return nil
-}
-
 // ParseCursor reads the cursor of a SCAN command.
 func ParseCursor(arg []byte) (uint64, error) {
 	if n, ok := resp.ParseInt(arg); ok && n >= 0 {

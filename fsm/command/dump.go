@@ -26,7 +26,7 @@ func dumpRows() []Spec {
 			Summary: "Creates a key from what DUMP returned here, in Redis up to 8.8 or in Valkey up to 9.",
 			Differs: []string{
 				"IDLETIME and FREQ are checked and then ignored, since each replica keeps its own record of use.",
-				"Every payload is checked in full, and one that expands to more than 4 GiB is refused, since all replicas must load it.",
+				"Every payload is checked in full (Redis lets a cut value run on into the footer), and one that expands to more than 4 GiB is refused, since all replicas must load it.",
 				"Module values and Redis 8's arrays are refused. A Redis 8 stream loses its records of idempotent producers, " +
 					"and entries released by XNACK go to a consumer whose name is empty. These have no counterpart here.",
 			}},

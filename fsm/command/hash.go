@@ -85,7 +85,9 @@ func (c *Call) saveCollection(key []byte, v keyspace.Value, n int, class keyspac
 		c.Notify(class, event, key)
 	}
 	if n == 0 {
-		c.deleteKey(key)
+		// HSETEX can create a key and empty it, which Redis also announces.
+		c.Delete(key)
+		c.Notify(keyspace.ClassGeneric, "del", key)
 	}
 }
 

@@ -270,7 +270,7 @@ func (c *Call) parseFieldOptions(setting bool) (o fieldOptions, err error) {
 		args = args[1:]
 		switch clock, timed := parseClock(option); {
 		case is(option, "fields"):
-			args, err = o.takeFields(args, perField)
+			args, err = o.takeFields(c.Spec, args, perField)
 		case (timed || is(option, untimed)) && (o.timed || o.untimed):
 			err = errorf("ERR Only one of EX, PX, EXAT, PXAT or %s arguments can be specified", untimedName)
 		case timed && len(args) == 0:
@@ -295,13 +295,12 @@ func (c *Call) parseFieldOptions(setting bool) (o fieldOptions, err error) {
 }
 
 // takeFields reads what follows FIELDS, and returns the arguments after that.
-func (o *fieldOptions) takeFields(args [][]byte, perField int) (rest [][]byte, err error) {
+func (o *fieldOptions) takeFields(spec *Spec, args [][]byte, perField int) (rest [][]byte, err error) {
 	if o.fields != nil {
 		return nil, Error("ERR FIELDS keyword specified multiple times")
 	}
-	const errTooFew Error = "ERR wrong number of arguments"
-	if len(args) < 2 {
-		return nil, errTooFew
+	if len(args) == 0 {
+		return nil, spec.ArityError()
 	}
 	count, err := parseIntIn(args[0], 1, math.MaxInt32, Error("ERR invalid number of fields"))
 	if err != nil {
@@ -309,7 +308,7 @@ func (o *fieldOptions) takeFields(args [][]byte, perField int) (rest [][]byte, e
 	}
 	end := 1 + int(count)*perField
 	if end > len(args) {
-		return nil, errTooFew
+		return nil, Error("ERR wrong number of arguments")
 	}
 	o.fields = args[1:end]
 	return args[end:], nil

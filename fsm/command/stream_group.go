@@ -10,17 +10,16 @@ func streamGroupRows() []Spec {
 	return []Spec{
 		{Name: "xgroup", Arity: -2, Summary: "Manages consumer groups."},
 		{Name: "xgroup|create", Arity: -5, Flags: Write | DenyOOM, KeyAt: key, Run: xgroupCreate,
-			Summary: "Adds a consumer group."},
+			Usage: "<key> <group> <id|$> [MKSTREAM] [ENTRIESREAD <count>]", Summary: "Adds a consumer group."},
 		{Name: "xgroup|setid", Arity: -5, Flags: Write, KeyAt: key, Run: xgroupSetID,
-			Summary: "Sets the ID after which a group gets entries."},
+			Usage: "<key> <group> <id|$> [ENTRIESREAD <count>]", Summary: "Sets the ID after which a group gets entries."},
 		{Name: "xgroup|destroy", Arity: 4, Flags: Write, KeyAt: key, Run: xgroupDestroy,
-			Summary: "Removes a group, with its consumers and pending entries."},
+			Usage: "<key> <group>", Summary: "Removes a group, with its consumers and pending entries."},
 		{Name: "xgroup|createconsumer", Arity: 5, Flags: Write | DenyOOM, KeyAt: key, Run: xgroupCreateConsumer,
-			Summary: "Adds a consumer to a group."},
+			Usage: "<key> <group> <consumer>", Summary: "Adds a consumer to a group."},
 		{Name: "xgroup|delconsumer", Arity: 5, Flags: Write, KeyAt: key, Run: xgroupDelConsumer,
-			Summary: "Removes a consumer and its pending entries."},
-		{Name: "xgroup|help", Arity: 2, Flags: Loading | Stale, Run: xgroupHelp,
-			Summary: "Lists the subcommands."},
+			Usage: "<key> <group> <consumer>", Summary: "Removes a consumer and its pending entries."},
+		helpRow("xgroup"),
 	}
 }
 
@@ -174,20 +173,4 @@ func xgroupDelConsumer(c *Call) error {
 	}
 	c.Reply.Count(consumer.Pending)
 	return nil
-}
-
-func xgroupHelp(c *Call) error {
-	return c.replyHelp(
-		"XGROUP <subcommand> manages a stream's consumer groups:",
-		"CREATE <key> <group> <id|$> [MKSTREAM] [ENTRIESREAD <count>]",
-		"    Adds a group that reads after <id>. MKSTREAM also makes a missing stream.",
-		"SETID <key> <group> <id|$> [ENTRIESREAD <count>]",
-		"    Makes the group read after <id>.",
-		"DESTROY <key> <group>",
-		"    Removes the group.",
-		"CREATECONSUMER <key> <group> <consumer>",
-		"    Adds a consumer.",
-		"DELCONSUMER <key> <group> <consumer>",
-		"    Removes a consumer and forgets its pending entries.",
-	)
 }

@@ -14,14 +14,13 @@ func streamInfoRows() []Spec {
 	return []Spec{
 		{Name: "xinfo", Arity: -2, Summary: "Describes streams."},
 		{Name: "xinfo|stream", Arity: -3, Flags: ReadOnly, KeyAt: key, Run: xinfoStream,
-			Summary: "Describes a stream, briefly or with its entries and groups.",
+			Usage: "<key> [FULL [COUNT <count>]]", Summary: "Describes a stream, briefly or with its entries and groups.",
 			Differs: []string{"`radix-tree-nodes` is always `radix-tree-keys` plus one, as there is no radix tree."}},
 		{Name: "xinfo|groups", Arity: 3, Flags: ReadOnly, KeyAt: key, Run: xinfoGroups,
-			Summary: "Lists a stream's groups and how far behind they are."},
+			Usage: "<key>", Summary: "Lists a stream's groups and how far behind they are."},
 		{Name: "xinfo|consumers", Arity: 4, Flags: ReadOnly, KeyAt: key, Run: xinfoConsumers,
-			Summary: "Lists a group's consumers."},
-		{Name: "xinfo|help", Arity: 2, Flags: Loading | Stale, Run: xinfoHelp,
-			Summary: "Lists the subcommands."},
+			Usage: "<key> <group>", Summary: "Lists a group's consumers."},
+		helpRow("xinfo"),
 	}
 }
 
@@ -184,16 +183,4 @@ func xinfoConsumers(c *Call) error {
 		c.labelled("inactive").Int(inactive)
 	}
 	return nil
-}
-
-func xinfoHelp(c *Call) error {
-	return c.replyHelp(
-		"XINFO <subcommand> describes a stream:",
-		"STREAM <key> [FULL [COUNT <count>]]",
-		"    Its counters and ends. FULL adds entries, groups and pending lists, each cut at <count>.",
-		"GROUPS <key>",
-		"    Its consumer groups.",
-		"CONSUMERS <key> <group>",
-		"    The consumers of one group.",
-	)
 }

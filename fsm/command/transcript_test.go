@@ -67,10 +67,7 @@ func newEngine(t testing.TB, version resp.Version) *engine {
 // Do runs a command as a shard does: a read goes to the log only if it must.
 func (e *engine) Do(words ...string) resp.Value {
 	e.t.Helper()
-	args := make([][]byte, len(words))
-	for i, word := range words {
-		args[i] = []byte(word)
-	}
+	args := toBytes(words)
 	w := resp.Writer{Version: e.version}
 	spec, err := e.table.Lookup(args)
 	switch {
@@ -95,6 +92,14 @@ func (e *engine) Do(words ...string) resp.Value {
 		e.t.Fatalf("%.100q did not write exactly one reply: %.300q", words, w.Buf)
 	}
 	return reply
+}
+
+func toBytes(words []string) [][]byte {
+	args := make([][]byte, len(words))
+	for i, word := range words {
+		args[i] = []byte(word)
+	}
+	return args
 }
 
 func (e *engine) Sleep(d time.Duration) { e.now = e.now.Add(d) }

@@ -10,7 +10,8 @@ func zsetRows() []Spec {
 	targetAndInputs := []KeyRange{keyAt(1, KeyOverwrite), countedKeys(2, KeyRead)}
 	return []Spec{
 		{Name: "zadd", Arity: -4, Flags: add, KeyAt: write, Run: zadd,
-			Summary: "Adds members to a sorted set, or changes their scores."},
+			Summary: "Adds members to a sorted set, or changes their scores.",
+			Differs: []string{"As in Redis, a score of -0 becomes 0 in a small set, but the two may differ on when a set stops being small."}},
 		{Name: "zincrby", Arity: 4, Flags: add, KeyAt: pop, Run: zincrby,
 			Summary: "Adds a number to a member's score."},
 		{Name: "zrem", Arity: -3, Flags: Write | Fast, KeyAt: write, Run: zrem,
@@ -28,7 +29,8 @@ func zsetRows() []Spec {
 		{Name: "zrandmember", Arity: -2, Flags: ReadOnly, KeyAt: read, Run: zrandmember,
 			Summary: "Returns members picked at random.", Differs: []string{differsRandomPick}},
 		{Name: "zscan", Arity: -3, Flags: ReadOnly, KeyAt: read, Run: zscan,
-			Summary: "Walks the members and scores of a sorted set by cursor."},
+			Summary: "Walks the members and scores of a sorted set by cursor.",
+			Differs: []string{"A score has its shortest form, as in every other reply. Redis 7.4 pads those of a large set to 17 digits."}},
 
 		{Name: "zpopmin", Arity: -2, Flags: Write | Fast, KeyAt: pop, Run: ascending.pop,
 			Summary: "Takes the members with the lowest scores."},

@@ -48,17 +48,8 @@ func TestDamageIsFoundAlikeAndNeverPanics(t *testing.T) {
 	for i := range 1500 {
 		value := slices.Clone(sound[i%len(sound)])
 		value[headerSize+random.IntN(len(value)-headerSize)] = byte(random.Uint32())
-		s, ok := Open(value[:len(value)-random.IntN(2)])
-		if !ok {
-			continue
-		}
-		var u Union
-		count, err := s.Count()
-		if unionErr := u.Add(s); (err == nil) != (unionErr == nil) || (err == nil && u.Count() != count) {
-			t.Fatalf("round %d: alone %d, %v; in a union %d, %v", i, count, err, u.Count(), unionErr)
-		}
-		if _, addErr := s.Add([]byte(strconv.Itoa(-i))); addErr != nil && err == nil {
-			t.Fatalf("round %d: a countable sketch refused an element", i)
+		if s, ok := Open(value[:len(value)-random.IntN(2)]); ok {
+			checkSketch(t, s, []byte(strconv.Itoa(-i)))
 		}
 	}
 }
@@ -74,5 +65,33 @@ func BenchmarkCount(b *testing.B) {
 	s := filled(b, 0, 100_000)
 	for b.Loop() {
 		_, _ = s.Count()
+	}
+}
+
+// FuzzSketch takes any string that a client could SET and then use as a sketch.
+func FuzzSketch(f *testing.F) {
+	for _, n := range []int{0, 3, 1600, 5000} {
+		f.Add([]byte(filled(f, 0, n)), []byte("element"))
+	}
+	f.Add([]byte(append(filled(f, 0, 3), 0x7f, 0xff)), []byte{})
+	f.Add([]byte(filled(f, 0, 0)[:headerSize+1]), []byte{})
+	f.Fuzz(func(t *testing.T, value, element []byte) {
+		if s, ok := Open(slices.Clone(value)); ok {
+			checkSketch(t, s, element)
+		}
+	})
+}
+
+// checkSketch requires every operation to agree on whether s is sound.
+func checkSketch(t *testing.T, s Sketch, element []byte) {
+	var u Union
+	s.markStale()
+	count, err := s.Count()
+	if unionErr := u.Add(s); (err == nil) != (unionErr == nil) || (err == nil && u.Count() != count) {
+		t.Fatalf("alone %d, %v; in a union %d, %v", count, err, u.Count(), unionErr)
+	}
+	s.Covers(element)
+	if grown, addErr := s.Add(element); err == nil && (addErr != nil || !grown.Covers(element)) {
+		t.Fatalf("a countable sketch did not take an element: %v", addErr)
 	}
 }

@@ -246,7 +246,9 @@ func (e Editor) countPending(consumer string, change int) {
 
 // Advance moves the group past id, the first entry after its Last.
 func (e Editor) Advance(id ID) {
-	if s := e.stream; e.EntriesRead != Unknown && !s.deletedFrom(id) {
+	s := e.stream
+	// Counting on is right only if nothing between the two was trimmed or deleted.
+	if oldest, _ := s.Oldest(); e.EntriesRead != Unknown && !e.Last.Less(oldest.ID) && !s.deletedFrom(e.Last) {
 		e.EntriesRead++
 	} else if s.Added > 0 {
 		e.EntriesRead = s.addedUpTo(id)
