@@ -129,25 +129,26 @@ func (s *fieldStep) next(old int64) (int64, bool) {
 	}
 }
 
-// run does the step and writes its reply, and reports whether a bit changed.
-func (s *fieldStep) run(text blob.Blob, w *resp.Writer) bool {
+// run does the step and writes its reply, and reports whether it wrote its
+// field and whether that changed it.
+func (s *fieldStep) run(text blob.Blob, w *resp.Writer) (wrote, changed bool) {
 	old := s.wrap(text.Field(s.offset, s.width))
 	if !s.writes {
 		w.Int(old)
-		return false
+		return false, false
 	}
 	updated, ok := s.next(old)
 	switch {
 	case !ok:
 		w.Null()
-		return false
+		return false, false
 	case s.adds:
 		w.Int(updated)
 	default:
 		w.Int(old)
 	}
 	text.SetField(s.offset, s.width, uint64(updated))
-	return updated != old
+	return true, updated != old
 }
 
 func bitfieldKeyMode(args [][]byte) KeyMode {
@@ -185,14 +186,17 @@ func bitfield(c *Call) error {
 	if err != nil {
 		return err
 	}
-	changed := length > text.Len()
+	grown, notable := length > text.Len(), false
 	text.Extend(length, c.Scratch())
 	c.Reply.Array(len(steps))
 	for i := range steps {
-		changed = steps[i].run(text, c.Reply) || changed
+		wrote, changed := steps[i].run(text, c.Reply)
+		notable = notable || changed || (wrote && grown)
 	}
-	if changed {
+	if notable {
 		c.saveString(text.Value(), "setbit")
+	} else if grown {
+		c.Put(c.Args[1], text.Value())
 	}
 	return nil
 }

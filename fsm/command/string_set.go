@@ -15,7 +15,8 @@ func stringSetRows() []Spec {
 	pairs := func(mode KeyMode) []KeyRange { return []KeyRange{{First: 1, Last: -1, Step: 2, Mode: mode}} }
 	return []Spec{
 		{Name: "set", Arity: -3, Flags: Write | DenyOOM, KeyAt: varyingKey(setKeyMode), Run: setString,
-			Summary: "Sets a string and its expiry, always or on a condition. Takes IFEQ, IFNE, IFDEQ and IFDNE as Redis 8 does."},
+			Summary: "Sets a string and its expiry, always or on a condition. Takes IFEQ, IFNE, IFDEQ and IFDNE as Redis 8 does.",
+			Differs: []string{"Two kinds of condition are a syntax error in either order. Redis 8 lets NX or XX slip through after IFEQ, though its manual forbids it."}},
 		{Name: "setnx", Arity: 3, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: msetnx,
 			Summary: "Sets a string if its key is missing."},
 		{Name: "setex", Arity: 4, Flags: Write | DenyOOM, KeyAt: oneKey(KeyOverwrite), Run: clock{1000, true}.setString,
@@ -179,16 +180,9 @@ func (c *Call) storeString(key, text []byte, deadline int64) {
 	}
 }
 
-// storeStrings replaces the key of each pair of a key and its text.
-func (c *Call) storeStrings(pairs [][]byte, deadline int64, keepTTL bool) {
-	for ; len(pairs) > 0; pairs = pairs[2:] {
-		if key := pairs[0]; keepTTL {
-			c.Replace(key, stringValue(pairs[1]), c.Peek(key).Deadline)
-			c.Notify(keyspace.ClassString, "set", key)
-		} else {
-			c.storeString(key, pairs[1], deadline)
-		}
-	}
+func (c *Call) storeKeepingDeadline(key, text []byte) {
+	c.Replace(key, stringValue(text), c.Peek(key).Deadline)
+	c.Notify(keyspace.ClassString, "set", key)
 }
 
 func setString(c *Call) error {
@@ -216,8 +210,10 @@ func setWithOptions(c *Call) error {
 	if err != nil {
 		return err
 	}
-	if allowed {
-		c.storeStrings(c.Args[1:3], deadline, o.keepTTL)
+	if key := c.Args[1]; allowed && o.keepTTL {
+		c.storeKeepingDeadline(key, c.Args[2])
+	} else if allowed {
+		c.storeString(key, c.Args[2], deadline)
 	}
 	switch {
 	case o.get:
@@ -272,7 +268,9 @@ func mset(c *Call) error {
 	if len(c.Args)%2 == 0 {
 		return c.Spec.ArityError()
 	}
-	c.storeStrings(c.Args[1:], 0, false)
+	for pairs := c.Args[1:]; len(pairs) > 0; pairs = pairs[2:] {
+		c.storeString(pairs[0], pairs[1], 0)
+	}
 	c.Reply.OK()
 	return nil
 }
@@ -293,7 +291,18 @@ func (c *Call) storeStringsIf(pairs [][]byte, o *setOptions, deadline int64) {
 			return
 		}
 	}
-	c.storeStrings(pairs, deadline, o.keepTTL)
+	for ; len(pairs) > 0; pairs = pairs[2:] {
+		key, text := pairs[0], pairs[1]
+		if o.keepTTL {
+			c.storeKeepingDeadline(key, text)
+			continue
+		}
+		// MSETEX sends its two notifications in the opposite order to SET.
+		if c.Replace(key, stringValue(text), deadline); deadline != 0 {
+			c.Notify(keyspace.ClassGeneric, "expire", key)
+		}
+		c.Notify(keyspace.ClassString, "set", key)
+	}
 	c.Reply.Flag(true)
 }
 
