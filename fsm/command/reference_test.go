@@ -19,6 +19,7 @@ const (
 
 Each command takes the arguments of Redis 7.4 and gives its replies and errors, in RESP2 and RESP3, except as listed under
 its table. Any command may name any keys together, on any node. There are 16 databases, and a string holds up to 512 MB.
+A HELP subcommand answers with the summaries on this page.
 
 This page is generated from the command table by ` + "`" + referenceCommand + "`.\n"
 )
