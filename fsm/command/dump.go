@@ -21,6 +21,8 @@ func dumpRows() []Spec {
 			Differs: []string{
 				"The bytes differ, though Redis reads them: each value has the oldest encoding that holds it, uncompressed, so that older servers load it too. " +
 					"A stream with groups or removed entries needs Redis 7.2 or Valkey, and a hash with expiring fields needs Redis 7.4.",
+				"A stream that holds a text of exactly 16,378, 2,097,146 or 268,435,450 bytes is written as Redis 7.4 writes it, which Redis 8 and Valkey 9 refuse. " +
+					"No form suits both, and RESTORE reads either.",
 			}},
 		{Name: "restore", Arity: -4, Flags: Write | DenyOOM | Signals, ACL: ACLDangerous, KeyAt: oneKey(KeyOverwrite), Run: restore,
 			Summary: "Creates a key from what DUMP returned here, in Redis up to 8.8 or in Valkey up to 9.",

@@ -3,6 +3,7 @@
 package command
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -47,7 +48,7 @@ func samples() []sample {
 	expiring := []string{"@pairs HGETALL k", "HPEXPIRETIME k FIELDS 3 a b c"}
 	expire := []string{"HPEXPIREAT k 4000000000000 FIELDS 1 a", "HPEXPIREAT k 4000000100000 FIELDS 1 c"}
 	entries := []string{"XRANGE k - +", "XLEN k"}
-	log := []string{"XADD k 1-5 " + integers, "XADD k 2-0 a 1", "XADD k 2-1 " + integers, "XADD k 3 " + texts}
+	log := []string{"XADD k 1-5 " + integers, "XADD k 2-0 a 1", "XADD k 2-1 " + integers, "XADD k 3 " + strings.Replace(texts, long(16378), "x", 1)}
 	for i := 10; i < 130; i++ {
 		log = append(log, fmt.Sprintf("XADD k %d n 1", i))
 	}
@@ -72,6 +73,7 @@ func samples() []sample {
 		{append([]string{"HSET k a 1 b 2 c 3"}, expire...), expiring},
 		{append([]string{"HSET k a 1 b 2 c " + long(70)}, expire...), expiring},
 		{log, entries},
+		{[]string{"XADD k 1 a " + long(16378)}, entries},
 		{[]string{"XADD k MAXLEN 0 5 a 1"}, []string{"XLEN k", "XADD k 5 a 1"}},
 		{append(log[:3:3], "XGROUP CREATE k g 0", "XGROUP CREATE k unused $", "XREADGROUP GROUP g ann COUNT 1 STREAMS k >",
 			"XREADGROUP GROUP g bob STREAMS k >", "XREADGROUP GROUP g bob STREAMS k 0", "XDEL k 2-0"),
@@ -132,6 +134,9 @@ func TestOurPayloadsRestoreInPeer(t *testing.T) {
 		}
 		if payload[0] == 24 && strings.HasPrefix(server.Name, "Valkey") {
 			continue // Valkey has a form of its own for expiring fields, and refuses Redis's.
+		}
+		if payload[0] == 15 && bytes.Contains(payload, []byte("x\x00\xff\xff")) && server.Name >= "Redis 8" {
+			continue // Later servers give the length 16,383 two bytes, and refuse the three of Redis 7.4.
 		}
 		if got, want := fmt.Sprint(s.shown(peer)), fmt.Sprint(s.shown(here)); reply.Kind == resp.Error || got != want {
 			t.Errorf("sample %d: %s\n got %.300s\nwant %.300s", i, reply.Text, got, want)

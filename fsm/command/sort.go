@@ -27,14 +27,16 @@ func sortRows() []Spec {
 		{Name: "sort", Arity: -2, Flags: Write | DenyOOM | HiddenKeys | Signals, ACL: acl, KeyAt: oneKey(KeyRead),
 			FindKeys: findSortKeys, Run: sortElements, Differs: differs,
 			Summary: "Returns or stores the elements of a list, set or sorted set in order."},
-		{Name: "sort_ro", Arity: -2, Flags: ReadOnly | HiddenKeys | MovableKeys, ACL: acl, KeyAt: oneKey(KeyRead),
-			Run: sortElements, Differs: differs,
+		{Name: "sort_ro", Arity: -2, Flags: ReadOnly | HiddenKeys, ACL: acl, KeyAt: oneKey(KeyRead),
+			FindKeys: findSortedKey, Run: sortElements, Differs: differs,
 			Summary: "Returns the elements of a list, set or sorted set in order."},
 	}
 }
 
+func findSortedKey(_ [][]byte, dst []KeyPos) []KeyPos { return append(dst, KeyPos{1, KeyRead}) }
+
 func findSortKeys(args [][]byte, dst []KeyPos) []KeyPos {
-	dst = append(dst, KeyPos{1, KeyRead})
+	dst = findSortedKey(args, dst)
 	target := 0
 	for i := 2; i+1 < len(args); i++ {
 		switch {

@@ -60,7 +60,8 @@ func (s *Spec) complete() {
 	if s.FindKeys != nil {
 		s.Flags |= MovableKeys
 	}
-	if len(s.Subcommands) == 0 {
+	// SORT is listed with the keys, but belongs to the types that it sorts.
+	if len(s.Subcommands) == 0 && !s.Is(HiddenKeys) {
 		s.ACL |= s.Group.category()
 	}
 	for flag, category := range map[Flag]Category{
