@@ -19,7 +19,7 @@ const maxSortBytes = 1 << 30
 func sortRows() []Spec {
 	const acl = ACLList | ACLSet | ACLSortedSet | ACLDangerous
 	differs := []string{
-		"ALPHA compares bytes, as Redis does in the C locale, so that all replicas agree.",
+		"ALPHA compares bytes, as Redis does in the C locale, so that all replicas agree. It goes on past a zero byte, where Redis stops and leaves the order open.",
 		"A set with a BY that has no `*` comes in byte order, as it does in a Redis script.",
 		"GET patterns may gather at most 1 GiB, so that one command cannot exhaust every replica's memory.",
 	}

@@ -16,7 +16,8 @@ func stringSetRows() []Spec {
 	return []Spec{
 		{Name: "set", Arity: -3, Flags: Write | DenyOOM, KeyAt: varyingKey(setKeyMode), Run: setString,
 			Summary: "Sets a string and its expiry, always or on a condition. Takes IFEQ, IFNE, IFDEQ and IFDNE as Redis 8 does.",
-			Differs: []string{"Two kinds of condition are a syntax error in either order. Redis 8 lets NX or XX slip through after IFEQ, though its manual forbids it."}},
+			Differs: []string{"Two kinds of condition are a syntax error in either order. Redis 8 lets NX or XX slip through after IFEQ, though its manual forbids it.",
+				"With GET, a malformed digest gives only the error. Redis 8.8 sends two replies, which puts the client out of step."}},
 		{Name: "setnx", Arity: 3, Flags: Write | DenyOOM | Fast, KeyAt: oneKey(KeyWrite), Run: msetnx,
 			Summary: "Sets a string if its key is missing."},
 		{Name: "setex", Arity: 4, Flags: Write | DenyOOM, KeyAt: oneKey(KeyOverwrite), Run: clock{1000, true}.setString,
