@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 	"github.com/flotilla-cache/flotilla/internal/wire"
 	"github.com/flotilla-cache/flotilla/slots"
 )
@@ -38,6 +39,8 @@ const (
 	itemCommit
 	itemFinish
 	itemForget
+	itemEvict
+	itemVerdict
 )
 
 // Header holds all that an entry's commands would otherwise read locally.
@@ -121,6 +124,18 @@ func (e *Entry) Evaluated(id BatchID, effects Effects, outcome []byte) {
 func (e *Entry) Expire(db int, key []byte) {
 	e.add(itemExpire)
 	e.buf = wire.AppendBytes(append(e.buf, byte(db)), key)
+}
+
+// Evict removes a key to make room, if the policy still covers it.
+func (e *Entry) Evict(db int, key []byte, under keyspace.Policy) {
+	e.add(itemEvict)
+	e.buf = append(wire.AppendBytes(append(e.buf, byte(db)), key), byte(under))
+}
+
+// Restrict puts the entry's later batches under a verdict.
+func (e *Entry) Restrict(v Verdict) {
+	e.add(itemVerdict)
+	e.buf = v.appendTo(e.buf)
 }
 
 // Prepare keeps a transaction's part until Finish.

@@ -16,6 +16,7 @@ type Runner struct {
 	executor     command.Executor
 	refs         [prefetchKeys]keyspace.KeyRef
 	seed         uint64
+	restriction  restriction
 }
 
 // Events returns the key misses that the last Read was to record.
@@ -80,6 +81,7 @@ func (m *Machine) Owns(c *Command) bool {
 
 func (m *Machine) execute(r *Runner, run *Run, limit int, now int64, result *Result) {
 	commands := run.Commands[:limit]
+	r.restriction.atRun = m.store.Growth()
 	for i := range commands {
 		if i%prefetchKeys == 0 && len(commands)-i > 1 {
 			m.prefetch(r, run.DB, commands[i:min(i+prefetchKeys, limit)])
@@ -101,6 +103,13 @@ func (m *Machine) executeOne(r *Runner, c *Command, db int, now int64, result *R
 		return Elsewhere
 	case !m.Owns(c):
 		return Moved
+	case r.restriction.defers(c, m.store):
+		return Full
+	}
+	if err := r.restriction.Refusal(c, m.store); err != nil {
+		result.Replies.Error(err.Error())
+		result.EndReply()
+		return Done
 	}
 	r.seed++
 	request := c.Request(db, now, r.seed)

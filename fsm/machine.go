@@ -136,7 +136,7 @@ func (m *Machine) applyEntry(entry []byte) error {
 	in := wire.NewReader(entry)
 	now := in.Varint()
 	m.ledger.Entries++
-	m.runner.seed = in.Uint64()
+	m.runner.seed, m.runner.restriction = in.Uint64(), restriction{}
 	for in.Len() > 0 {
 		if err := m.applyItem(&in, now); err != nil {
 			return err
@@ -166,6 +166,12 @@ func (m *Machine) applyItem(in *wire.Reader, now int64) error {
 		db, key := readDB(in), in.Bytes()
 		m.gateFor(db, key, now).Expire(key)
 		m.attribute(0)
+	case itemEvict:
+		db, key, under := readDB(in), in.Bytes(), keyspace.Policy(in.Byte())
+		m.gateFor(db, key, now).Evict(key, under)
+		m.attribute(0)
+	case itemVerdict:
+		m.runner.restriction = restriction{Verdict: readVerdict(in), atStart: m.store.Growth()}
 	case itemPrepare:
 		id := ReadTxnID(in)
 		m.ledger.Prepared[id] = readPrepared(in)

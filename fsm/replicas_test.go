@@ -80,6 +80,8 @@ func (l *randomLog) next() *fsm.Entry {
 	if l.sequence == 1 {
 		entry.OpenSession(logSession)
 	}
+	// Where a verdict cuts a run short must not depend on a replica's layout.
+	entry.Restrict(fsm.Verdict{Full: l.sequence%16 == 0, RoomBytes: l.random.Int64N(2000)})
 	entry.Batch(fsm.BatchID{Session: logSession, Sequence: l.sequence}, nil, run.AppendTo(nil))
 	return &entry
 }

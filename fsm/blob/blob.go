@@ -23,6 +23,7 @@ const (
 func Codec() keyspace.Codec {
 	return keyspace.Codec{
 		NewDecoder: func(uint64) keyspace.Decoder { return newObject() },
+		Weight:     func(v keyspace.Value) int { return Open(v).Len() },
 		Encoding: func(v keyspace.Value) string {
 			switch _, isInteger := resp.ParseInt(v.Packed); {
 			case isInteger:

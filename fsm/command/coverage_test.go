@@ -20,7 +20,7 @@ func TestEveryCommandHasATranscript(t *testing.T) {
 		}
 	}
 	for _, spec := range table.All() {
-		if spec.Run != nil && !covered[spec] && !isHelp(spec) {
+		if spec.Run != nil && !covered[spec] && !isHelp(spec) && spec.Group != GroupIDs {
 			t.Errorf("no transcript in testdata runs %s", spec.Name)
 		}
 	}

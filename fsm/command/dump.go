@@ -27,7 +27,6 @@ func dumpRows() []Spec {
 		{Name: "restore", Arity: -4, Flags: Write | DenyOOM | Signals, ACL: ACLDangerous, KeyAt: oneKey(KeyOverwrite), Run: restore,
 			Summary: "Creates a key from what DUMP returned here, in Redis up to 8.8 or in Valkey up to 9.",
 			Differs: []string{
-				"IDLETIME and FREQ are checked and then ignored, since each replica keeps its own record of use.",
 				"Every payload is checked in full (Redis lets a cut value run on into the footer), and one that expands to more than 4 GiB is refused, since all replicas must load it.",
 				"Module values and Redis 8's arrays are refused. A Redis 8 stream loses its records of idempotent producers, " +
 					"and entries released by XNACK go to a consumer whose name is empty. These have no counterpart here.",
@@ -87,8 +86,8 @@ func fieldItems(v keyspace.Value) iter.Seq[rdb.Item] {
 	}
 }
 
-func parseRestoreOptions(args [][]byte) (replace, absolute bool, err error) {
-	var idle, frequency int64
+func (c *Call) parseRestoreOptions(args [][]byte) (replace, absolute bool, usage keyspace.Usage, err error) {
+	idle, frequency := int64(0), int64(keyspace.InitialCount)
 	for hasIdle, hasFrequency := false, false; len(args) > 0 && err == nil; args = args[1:] {
 		switch hasValue := len(args) > 1; {
 		case is(args[0], "replace"):
@@ -109,7 +108,7 @@ func parseRestoreOptions(args [][]byte) (replace, absolute bool, err error) {
 			err = errSyntax
 		}
 	}
-	return replace, absolute, err
+	return replace, absolute, keyspace.Usage{LastUsed: c.Now() - min(idle, c.Now()/1000)*1000, Count: uint8(frequency)}, err
 }
 
 // parseRestoreDeadline returns zero for a key that is not to expire.
@@ -129,7 +128,7 @@ func (c *Call) parseRestoreDeadline(arg []byte, absolute bool) (int64, error) {
 
 func restore(c *Call) error {
 	key := c.Args[1]
-	replace, absolute, err := parseRestoreOptions(c.Args[4:])
+	replace, absolute, usage, err := c.parseRestoreOptions(c.Args[4:])
 	if err != nil {
 		return err
 	}
@@ -148,6 +147,7 @@ func restore(c *Call) error {
 		c.deleteKey(key)
 	} else {
 		c.Replace(key, v, deadline)
+		c.SetUsage(key, usage)
 		c.Notify(keyspace.ClassGeneric, "restore", key)
 	}
 	c.Reply.OK()

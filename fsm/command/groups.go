@@ -41,6 +41,9 @@ func rowGroups() []rowGroup {
 		{GroupHyperLogLog, hyperLogLogRows()},
 		{GroupGeneric, dumpRows()},
 
+		// Flotilla's own.
+		{GroupIDs, idRows()},
+
 		// Commands that the proxy serves.
 		{GroupServer, aclRows()},
 	}

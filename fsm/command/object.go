@@ -15,7 +15,10 @@ func objectRows() []Spec {
 			Differs: []string{"It is always 1, since small integers are stored in place and not shared."}},
 		{Name: "object|idletime", Arity: 3, Flags: ReadOnly, KeyAt: key, Run: inspecting(objectIdleTime), Usage: "<key>",
 			Summary: "Returns the seconds since a key was last used.",
-			Differs: []string{"Reads are not replicated, so a new leader knows only of writes. The count wraps after 18 hours, as it has 16 bits."}},
+			Differs: []string{"Reads are not logged, so a new leader knows of them only under an LRU policy, to within a second. " +
+				"The count is in whole minutes after four hours and stops at 180 days, as it has few bits."}},
+		{Name: "object|freq", Arity: 3, Flags: ReadOnly, KeyAt: key, Run: inspecting(objectFrequency), Usage: "<key>",
+			Summary: "Returns the logarithmic counter of a key's uses, under an LFU policy."},
 		helpRow("object"),
 
 		{Name: "memory", Arity: -2, Group: GroupServer, Summary: "Reports on memory."},
@@ -43,7 +46,23 @@ func objectEncoding(c *Call, _ []byte, e keyspace.Entry) { c.Reply.BulkString(c.
 
 func objectRefcount(c *Call, _ []byte, _ keyspace.Entry) { c.Reply.Int(1) }
 
-func objectIdleTime(c *Call, key []byte, _ keyspace.Entry) { c.Reply.Int(c.IdleSeconds(key)) }
+const policyCaveat = " Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust."
+
+func objectIdleTime(c *Call, key []byte, _ keyspace.Entry) {
+	if c.Policy().CountsUses() {
+		c.Reply.Error("ERR An LFU maxmemory policy is selected, idle time not tracked." + policyCaveat)
+	} else {
+		c.Reply.Int(c.IdleSeconds(key))
+	}
+}
+
+func objectFrequency(c *Call, key []byte, _ keyspace.Entry) {
+	if c.Policy().CountsUses() {
+		c.Reply.Count(int(c.Usage(key).Frequency(c.Now())))
+	} else {
+		c.Reply.Error("ERR An LFU maxmemory policy is not selected, access frequency not tracked." + policyCaveat)
+	}
+}
 
 func memoryUsage(c *Call) error {
 	for args := c.Args[3:]; len(args) > 0; args = args[2:] {

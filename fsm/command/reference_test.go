@@ -45,7 +45,7 @@ func referenceSections() []referenceSection {
 	return []referenceSection{
 		{GroupGeneric, "Keys"}, {GroupString, "Strings"}, {GroupBitmap, "Bitmaps"}, {GroupHash, "Hashes"},
 		{GroupList, "Lists"}, {GroupSet, "Sets"}, {GroupSortedSet, "Sorted sets"}, {GroupGeo, "Places"},
-		{GroupHyperLogLog, "HyperLogLog"}, {GroupStream, "Streams"}, {GroupPubSub, "Publish and subscribe"},
+		{GroupHyperLogLog, "HyperLogLog"}, {GroupStream, "Streams"}, {GroupIDs, "Ids"}, {GroupPubSub, "Publish and subscribe"},
 		{GroupTransactions, "Transactions"}, {GroupScripting, "Scripts and functions"},
 		{GroupConnection, "Connection"}, {GroupServer, "Server"}, {GroupCluster, "Cluster"},
 	}

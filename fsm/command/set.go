@@ -50,7 +50,7 @@ func setRows() []Spec {
 }
 
 func setCodec() keyspace.Codec {
-	return keyspace.Codec{NewDecoder: sets.NewDecoder, Encoding: sets.Encoding}
+	return keyspace.Codec{NewDecoder: sets.NewDecoder, Encoding: sets.Encoding, Weight: sets.Weight}
 }
 
 func (c *Call) readSet(key []byte) (sets.Set, error) {

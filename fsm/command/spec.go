@@ -133,6 +133,7 @@ const (
 	GroupTransactions Group = "transactions"
 	GroupScripting    Group = "scripting"
 	GroupCluster      Group = "cluster"
+	GroupIDs          Group = "ids"
 )
 
 // Spread says how a command runs when there are several shards.

@@ -17,7 +17,7 @@ type database struct {
 	records arena.Arena
 	objects table[sizedObject]
 
-	keys, expires, objectBytes int
+	keys, expires, objectBytes, objectWeight int
 
 	sweep      sweepState
 	compaction compactionState
@@ -25,14 +25,14 @@ type database struct {
 	snapshot   snapshotState
 }
 
-// sizedObject remembers the size that an Object had when last put.
+// sizedObject remembers the size and the weight that an Object had when last put.
 type sizedObject struct {
 	Object
-	size int
+	size, weight int
 }
 
 // objectOverhead is the size of a sizedObject.
-const objectOverhead = 24
+const objectOverhead = 32
 
 func newDatabase(cfg *Config, now int64) *database {
 	return &database{index: index{slots: new([slots.Count]slotIndex)}, cfg: cfg, aging: agingState{lastAt: now}}
@@ -92,8 +92,12 @@ func (d *database) put(key []byte, pos position, e *Entry, u use) (r record, isN
 	value, next := e.Packed, d.cfg.nextDeadline(e)
 	var number [4]byte
 	if e.Object != nil {
-		object := sizedObject{e.Object, e.Object.Size() + objectOverhead}
+		object := sizedObject{Object: e.Object, size: e.Object.Size() + objectOverhead}
+		if weigh := d.cfg.Codecs[e.Type].Weight; weigh != nil {
+			object.weight = weigh(e.Value)
+		}
 		d.objectBytes += object.size
+		d.objectWeight += object.weight
 		value = binary.LittleEndian.AppendUint32(number[:0], d.objects.add(object))
 	}
 	if l := layoutOf(key, value, e, used); l.cellSize == len(old) {
@@ -145,6 +149,7 @@ func (d *database) forget(r record) {
 	if header&objectFlag != 0 {
 		number := r.objectNumber(header)
 		d.objectBytes -= d.objects.items[number].size
+		d.objectWeight -= d.objects.items[number].weight
 		d.objects.remove(number)
 	}
 }
@@ -188,3 +193,11 @@ func (d *database) walk(from position, visit func(item) bool) {
 // heapBytes is the memory that the database holds outside its arenas, beside a
 // fixed half MiB for its slots.
 func (d *database) heapBytes() int { return d.objectBytes + 4*d.links }
+
+// weight is the part of the database's memory on which replicas agree. d may be nil.
+func (d *database) weight() int {
+	if d == nil {
+		return 0
+	}
+	return d.records.Used() + d.objectWeight
+}

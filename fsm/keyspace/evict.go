@@ -24,11 +24,15 @@ type candidate struct {
 	db    uint8
 }
 
-// SetPolicy chooses how uses are recorded and victims picked. It needs the write
-// lock.
-func (s *Store) SetPolicy(p Policy) { s.policy = p }
+// SetPolicy chooses how uses are recorded and victims picked. It needs no lock.
+func (s *Store) SetPolicy(p Policy) {
+	if s.Policy() != p {
+		s.policy.Store(uint32(p))
+	}
+}
 
-func (s *Store) evictionPolicy() Policy { return s.policy }
+// Policy returns what SetPolicy chose.
+func (s *Store) Policy() Policy { return Policy(s.policy.Load()) }
 
 // CanEvict reports whether the policy covers any key. It needs the read lock.
 func (s *Store) CanEvict() bool {
@@ -41,7 +45,7 @@ func (s *Store) CanEvict() bool {
 }
 
 func (s *Store) covers(d *database) bool {
-	return d != nil && s.policy != NoEviction && d.keys > 0 && (d.expires > 0 || !s.policy.volatile())
+	return d != nil && s.Policy() != NoEviction && d.keys > 0 && (d.expires > 0 || !s.Policy().volatile())
 }
 
 // Victims offers keys to evict until those accepted hold want bytes, and returns
@@ -109,7 +113,7 @@ func (h *hand) sample(window []candidate) []candidate {
 		}
 		b := s.dbs[db].bucketAt(link(ref))
 		entries := b.used()
-		if s.policy.volatile() {
+		if s.Policy().volatile() {
 			entries = b.timed()
 		}
 		if h.budget -= 1 + entries.len(); h.budget <= 0 {
@@ -126,6 +130,7 @@ func (h *hand) sample(window []candidate) []candidate {
 const spared = math.MaxInt64
 
 func (s *Store) appraise(window []candidate, now int64) {
+	policy := s.Policy()
 	// Loading the headers first, without branches, overlaps the cache misses.
 	for i := range window {
 		c := &window[i]
@@ -136,13 +141,13 @@ func (s *Store) appraise(window []candidate, now int64) {
 		header := uint32(c.worth)
 		usage := stamp(header >> stampShift).usage(now)
 		switch {
-		case s.policy.volatile() && header&deadlineFlag == 0: // Only its fields expire.
+		case policy.volatile() && header&deadlineFlag == 0: // Only its fields expire.
 			c.worth = spared
-		case s.policy.CountsUses():
+		case policy.CountsUses():
 			c.worth = int64(usage.Frequency(now))<<48 + usage.LastUsed
-		case s.policy.GoesByUse():
+		case policy.GoesByUse():
 			c.worth = usage.LastUsed
-		case s.policy == VolatileTTL:
+		case policy == VolatileTTL:
 			c.worth = min(record(s.dbs[c.db].records.Cell(c.ref)).deadline(header), spared-1)
 		default:
 			c.worth = int64((uint32(c.ref) ^ s.hand*0x85ebca6b) * 0x9e3779b9)
@@ -180,9 +185,10 @@ func (d *database) bytesOf(r record) int {
 	return len(r)
 }
 
-// Evict removes a key to make room.
-func (g *Gate) Evict(key []byte) {
-	if !g.Remove(key) {
+// Evict removes a key to make room, unless the policy under which it was picked
+// no longer covers it: a write since then may have taken its deadline away.
+func (g *Gate) Evict(key []byte, under Policy) {
+	if e := g.Peek(key); under.volatile() && e.Deadline == 0 || !g.Delete(key) {
 		return
 	}
 	if store, ok := g.space.(*Store); ok {

@@ -19,7 +19,7 @@ func (f *fixture) evict(want int) (victims []KeyRef) {
 		})
 		for _, k := range victims[first:] {
 			f.Begin(k.DB, now)
-			f.Evict(k.Key)
+			f.Evict(k.Key, f.store.Policy())
 		}
 	}
 	return victims

@@ -230,7 +230,8 @@ func (o *Overlay) put(at address, e Entry, _ use) bool {
 
 func (o *Overlay) remove(at address) { o.put(at, Entry{}, use{}) }
 
-func (o *Overlay) evictionPolicy() Policy { return o.base.evictionPolicy() }
+// Policy returns that of the base.
+func (o *Overlay) Policy() Policy { return o.base.Policy() }
 
 func (o *Overlay) usage(at address, now int64) Usage {
 	if s := o.shadowOf(at); s == nil || s.changed {

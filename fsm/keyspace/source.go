@@ -54,7 +54,7 @@ func (f *fetched) find(at address, _ use) Entry {
 func (f *fetched) config() *Config                     { return &f.cfg }
 func (f *fetched) ownedSlots() *slots.Set              { return new(slots.Set) }
 func (f *fetched) clone(object Object) Object          { return object.Clone() }
-func (f *fetched) evictionPolicy() Policy              { return NoEviction }
+func (f *fetched) Policy() Policy                      { return NoEviction }
 func (f *fetched) usage(_ address, now int64) Usage    { return Usage{now, InitialCount} }
 func (f *fetched) walk(int, position, func(item) bool) { f.err = ErrWholeKeyspace }
 

@@ -4,6 +4,7 @@ import (
 	"math"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/flotilla-cache/flotilla/slots"
 )
@@ -21,9 +22,10 @@ type Store struct {
 	sweepDB     int
 	expiredKeys uint64
 	evictedKeys uint64
+	growth      int
 	// clock is the time of the latest write or Tick, against which stamps are read.
 	clock  int64
-	policy Policy
+	policy atomic.Uint32
 	hand   uint32
 	hints  *hintLog
 	// cloning keeps apart the clones made under the read lock.
@@ -86,6 +88,19 @@ func (s *Store) Stats() Stats {
 	}
 	return stats
 }
+
+// Growth rises and falls with the bytes that writes add and free, roughly. Unlike
+// with UsedBytes, the difference of two readings is the same on every replica, so
+// it may decide whether a command runs. It needs the read lock.
+func (s *Store) Growth() int { return s.growth }
+
+// Has reports whether a key is stored, due or not. It needs the read lock.
+func (s *Store) Has(k KeyRef) bool {
+	return s.recordOf(address{k.Key, positionOf(s.cfg.Seed, k.Slot, k.Key), k.DB}) != nil
+}
+
+// Len returns the number of keys in a database. It needs the read lock.
+func (s *Store) Len(db int) int { return s.count(db) }
 
 // KeyRef names a key whose slot is known.
 type KeyRef struct {
@@ -164,7 +179,7 @@ func (s *Store) recordOf(at address) record {
 
 // touch writes a stamp only when it changes, so hot keys stay in every core's cache.
 func (s *Store) touch(at address, r record, u use) {
-	u.counted = s.policy.CountsUses()
+	u.counted = s.Policy().CountsUses()
 	old := r.stamp()
 	if current := u.after(old); current != old {
 		r.setStamp(current)
@@ -199,8 +214,11 @@ func (s *Store) edit(at address) Entry {
 }
 
 func (s *Store) put(at address, e Entry, u use) bool {
-	s.clock, u.counted = u.at, s.policy.CountsUses()
-	_, isNew := s.open(at.db).put(at.key, at.pos, &e, u)
+	s.clock, u.counted = u.at, s.Policy().CountsUses()
+	d := s.open(at.db)
+	before := d.weight()
+	_, isNew := d.put(at.key, at.pos, &e, u)
+	s.growth += d.weight() - before
 	return isNew
 }
 
@@ -211,7 +229,12 @@ func (s *Store) open(db int) *database {
 	return s.dbs[db]
 }
 
-func (s *Store) remove(at address) { s.dbs[at.db].remove(at.key, at.pos) }
+func (s *Store) remove(at address) {
+	d := s.dbs[at.db]
+	before := d.weight()
+	d.remove(at.key, at.pos)
+	s.growth += d.weight() - before
+}
 
 func (s *Store) clone(object Object) Object {
 	s.cloning.Lock()
@@ -237,6 +260,7 @@ func (s *Store) count(db int) int {
 
 func (s *Store) flush(db int) {
 	if d := s.dbs[db]; d != nil {
+		s.growth -= d.weight()
 		s.flushed, s.dbs[db] = append(s.flushed, d), nil
 		// A flood of flushes must not outrun Maintain.
 		if len(s.flushed) > allDatabases {

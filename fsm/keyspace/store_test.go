@@ -113,8 +113,8 @@ func TestEvents(t *testing.T) {
 	f.Begin(0, epoch+1)
 	f.ReadAny(key)
 	f.Replace(key, text(1), 0)
-	f.Evict(key)
-	f.Evict(key)
+	f.Evict(key, AllKeysLRU)
+	f.Evict(key, AllKeysLRU)
 	f.Select(HiddenDB)
 	f.Replace(key, text(1), 0)
 	var names []string

@@ -146,13 +146,13 @@ func (g *Gate) SetUsage(key []byte, u Usage) {
 		return
 	}
 	if r := s.recordOf(g.locate(key)); r != nil {
-		r.setStamp(stampOf(u, s.policy.CountsUses(), g.now))
+		r.setStamp(stampOf(u, s.Policy().CountsUses(), g.now))
 	}
 }
 
 // Policy returns this replica's eviction policy. Replicas learn of a new one at
 // different times, so it may decide a reply but never a change.
-func (g *Gate) Policy() Policy { return g.space.evictionPolicy() }
+func (g *Gate) Policy() Policy { return g.space.Policy() }
 
 type agingState struct {
 	// lastAt is when the last pass began.

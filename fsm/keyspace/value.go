@@ -95,6 +95,9 @@ type Codec struct {
 	NewDecoder func(seed uint64) Decoder
 	// Encoding returns the name that OBJECT ENCODING gives.
 	Encoding func(Value) string
+	// Weight estimates an Object's bytes from its logical content alone, in constant
+	// time. It is set for the types of which a short command can make a large value.
+	Weight func(Value) int
 	// NextDeadline returns the earliest deadline inside a value, or 0. It runs
 	// at every lookup, so it must be cheap. It is nil for types that have none.
 	NextDeadline func(Value) int64
@@ -104,6 +107,9 @@ type Codec struct {
 	// handlers never meet a passed deadline.
 	Purge func(g *Gate, key []byte, v Value)
 }
+
+// ElementWeight is the Weight of each element of a collection.
+const ElementWeight = 16
 
 // Codecs holds the Codec of each Type.
 type Codecs [typeCount]Codec
@@ -139,7 +145,7 @@ type Space interface {
 	put(at address, e Entry, u use) bool
 	remove(at address)
 	clone(Object) Object
-	evictionPolicy() Policy
+	Policy() Policy
 	usage(at address, now int64) Usage
 	// walk visits keys in order from a position, until visit returns false.
 	// visit must not change the space.

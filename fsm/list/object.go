@@ -11,6 +11,7 @@ import (
 func Codec() keyspace.Codec {
 	return keyspace.Codec{
 		NewDecoder: func(uint64) keyspace.Decoder { return &object{} },
+		Weight:     func(v keyspace.Value) int { return v.Object.(*object).elements.Len() * keyspace.ElementWeight },
 		Encoding: func(v keyspace.Value) string {
 			if v.Object != nil {
 				return "quicklist"

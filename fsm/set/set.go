@@ -75,6 +75,9 @@ func Encoding(v keyspace.Value) string {
 	}
 }
 
+// Weight is the keyspace.Codec's.
+func Weight(v keyspace.Value) int { return v.Object.(table).members.Len() * keyspace.ElementWeight }
+
 // Len returns the number of members.
 func (s *Set) Len() int {
 	switch {

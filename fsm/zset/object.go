@@ -12,6 +12,7 @@ import (
 func Codec() keyspace.Codec {
 	return keyspace.Codec{
 		NewDecoder: func(seed uint64) keyspace.Decoder { return newObject(seed) },
+		Weight:     func(v keyspace.Value) int { return v.Object.(*object).entries.Len() * keyspace.ElementWeight },
 		Encoding: func(v keyspace.Value) string {
 			if v.Object != nil {
 				return "skiplist"
