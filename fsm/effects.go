@@ -100,7 +100,7 @@ func (m *Machine) replay(effects Effects, now int64) error {
 			}
 			m.result.Reset(0)
 			request := c.Request(db, now, seed)
-			m.runner.executor.Run(&request, &m.result.Replies)
+			m.run(&m.runner, &c, &request, &m.result.Replies)
 			m.stamp(&c)
 		case effectPut:
 			value := ReadValue(&in)
@@ -111,8 +111,7 @@ func (m *Machine) replay(effects Effects, now int64) error {
 				return err
 			}
 		case effectExpire:
-			key := in.Bytes()
-			m.gateFor(db, key, now).Expire(key)
+			m.expire(db, in.Bytes(), now)
 		default:
 			return wire.ErrMalformed
 		}

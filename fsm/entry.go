@@ -41,6 +41,9 @@ const (
 	itemForget
 	itemEvict
 	itemVerdict
+	itemReceive
+	itemRelease
+	itemOwn
 )
 
 // Header holds all that an entry's commands would otherwise read locally.

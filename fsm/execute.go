@@ -86,7 +86,7 @@ func (m *Machine) execute(r *Runner, run *Run, limit int, now int64, result *Res
 		if i%prefetchKeys == 0 && len(commands)-i > 1 {
 			m.prefetch(r, run.DB, commands[i:min(i+prefetchKeys, limit)])
 		}
-		if result.Stop = m.executeOne(r, &commands[i], run.DB, now, result); result.Stop != Done {
+		if result.Stop = m.executeOne(r, &commands[i], run, now, result); result.Stop != Done {
 			return
 		}
 	}
@@ -95,13 +95,13 @@ func (m *Machine) execute(r *Runner, run *Run, limit int, now int64, result *Res
 	}
 }
 
-func (m *Machine) executeOne(r *Runner, c *Command, db int, now int64, result *Result) Stop {
+func (m *Machine) executeOne(r *Runner, c *Command, run *Run, now int64, result *Result) Stop {
 	switch {
 	case len(result.Replies.Buf) >= RoundReplyBytes:
 		return Full
 	case c.Spec.Run == nil:
 		return Elsewhere
-	case !m.Owns(c):
+	case !m.Owns(c), len(c.Keys) == 0 && !m.serves(c, run.Share):
 		return Moved
 	case r.restriction.defers(c, m.store):
 		return Full
@@ -112,8 +112,8 @@ func (m *Machine) executeOne(r *Runner, c *Command, db int, now int64, result *R
 		return Done
 	}
 	r.seed++
-	request := c.Request(db, now, r.seed)
-	report := r.executor.Run(&request, &result.Replies)
+	request := c.Request(run.DB, now, r.seed)
+	report := m.run(r, c, &request, &result.Replies)
 	if report.NeedsLog {
 		return NeedsLog
 	}

@@ -96,7 +96,10 @@ type ledger struct {
 	// Committed lists, for each decision, the shards that must learn of it.
 	Committed map[TxnID][]slots.Shard
 	// Pieces are those of an entry that has not arrived whole.
-	Pieces [][]byte
+	Pieces  [][]byte
+	Transit Transit
+	// Unfinished is the arrival's, and is set only in a snapshot.
+	Unfinished [][]byte
 }
 
 func newLedger(owned []slots.Range) ledger {

@@ -23,6 +23,10 @@ type Machine struct {
 	store  *keyspace.Store
 	ledger ledger
 	owned  *slots.Set
+	share  slots.Share
+	// arrival is set while the shard is Receiving, and departure while its leader sends slots.
+	arrival   *keyspace.Arrival
+	departure *Departure
 
 	// changedAt holds, for each slot, an entry count at or after its last
 	// change. allChangedAt is the same for changes that name no key.
@@ -54,7 +58,7 @@ func newMachine(table *command.Table, seed uint64, l ledger) *Machine {
 		config: keyspace.Config{Seed: seed, Codecs: command.Codecs()},
 		ledger: l, owned: slots.SetOf(l.Owned...), allChangedAt: l.Entries,
 	}
-	m.runner.Decoder.Table = table
+	m.share, m.runner.Decoder.Table = m.owned.Share(), table
 	return m
 }
 
@@ -64,7 +68,10 @@ func (m *Machine) bind(store *keyspace.Store) {
 }
 
 // Close frees the machine's memory.
-func (m *Machine) Close() { m.store.Close() }
+func (m *Machine) Close() {
+	m.spoilDeparture()
+	m.store.Close()
+}
 
 // Store returns the keys, for looking and for upkeep that changes no content.
 func (m *Machine) Store() *keyspace.Store { return m.store }
@@ -76,9 +83,7 @@ func (m *Machine) Config() *keyspace.Config { return &m.config }
 func (m *Machine) Owned() *slots.Set { return m.owned }
 
 // OwnsAll reports whether the shard is the only one.
-func (m *Machine) OwnsAll() bool {
-	return len(m.ledger.Owned) == 1 && m.ledger.Owned[0].Len() == slots.Count
-}
+func (m *Machine) OwnsAll() bool { return m.share == slots.Whole }
 
 // Events returns what the last Apply did, of the kinds that it was to record,
 // and who caused it. Both are valid until the next Apply.
@@ -163,8 +168,7 @@ func (m *Machine) applyItem(in *wire.Reader, now int64) error {
 			return m.replay(effects, now)
 		}
 	case itemExpire:
-		db, key := readDB(in), in.Bytes()
-		m.gateFor(db, key, now).Expire(key)
+		m.expire(readDB(in), in.Bytes(), now)
 		m.attribute(0)
 	case itemEvict:
 		db, key, under := readDB(in), in.Bytes(), keyspace.Policy(in.Byte())
@@ -188,6 +192,12 @@ func (m *Machine) applyItem(in *wire.Reader, now int64) error {
 		}
 	case itemForget:
 		delete(m.ledger.Committed, ReadTxnID(in))
+	case itemReceive:
+		return m.receive(ReadParcel(in))
+	case itemRelease:
+		m.release(in.Uvarint(), readRanges(in))
+	case itemOwn:
+		m.own(in.Uvarint(), readRanges(in))
 	default:
 		in.Fail()
 	}
@@ -240,6 +250,7 @@ func (m *Machine) attribute(client uint64) {
 func (m *Machine) stamp(c *Command) {
 	if len(c.Keys) == 0 {
 		m.allChangedAt = m.ledger.Entries
+		m.spoilMoves(c)
 	}
 	for i := range c.Keys {
 		m.changedAt[c.KeySlot(i)] = m.ledger.Entries

@@ -67,7 +67,10 @@ type Run struct {
 	Client uint64
 	// Since, if not zero, is the AsOf of an earlier read. The commands then do
 	// not run: the result only says whether their keys may have changed.
-	Since    uint64
+	Since uint64
+	// Share is what the sender takes the shard to own. It counts only for commands
+	// that visit every shard, which must miss no slot and meet none twice.
+	Share    slots.Share
 	Commands []Command
 }
 
@@ -75,7 +78,7 @@ type Run struct {
 func (r *Run) AppendTo(dst []byte) []byte {
 	dst = append(dst, byte(r.DB), byte(r.Version))
 	dst = binary.AppendUvarint(binary.AppendUvarint(dst, r.Client), r.Since)
-	dst = wire.AppendCount(dst, len(r.Commands))
+	dst = wire.AppendCount(binary.AppendUvarint(dst, uint64(r.Share)), len(r.Commands))
 	for i := range r.Commands {
 		dst = r.Commands[i].AppendTo(dst)
 	}
@@ -97,7 +100,7 @@ type Decoder struct {
 // Run decodes what Run.AppendTo wrote.
 func (d *Decoder) Run(in *wire.Reader) Run {
 	d.Reset()
-	run := Run{DB: readDB(in), Version: resp.Version(in.Byte()), Client: in.Uvarint(), Since: in.Uvarint()}
+	run := Run{DB: readDB(in), Version: resp.Version(in.Byte()), Client: in.Uvarint(), Since: in.Uvarint(), Share: slots.Share(in.Uvarint())}
 	for range in.Count() {
 		d.commands = append(d.commands, Command{})
 		if d.decode(in, &d.commands[len(d.commands)-1]); in.Err() != nil {

@@ -27,7 +27,11 @@ func (m *Machine) Snapshot(lock sync.Locker) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Snapshot{m.ledger.clone(), keys}, nil
+	s := &Snapshot{m.ledger.clone(), keys}
+	if m.arrival != nil {
+		s.ledger.Unfinished = m.arrival.Unfinished()
+	}
+	return s, nil
 }
 
 // Stream writes the snapshot. The caller does not hold the lock.
@@ -64,5 +68,9 @@ func Load(table *command.Table, seed uint64, r io.Reader, now int64) (*Machine, 
 		return nil, fmt.Errorf("read snapshot: %w", err)
 	}
 	m.bind(store)
+	if err := m.resumeTransit(); err != nil {
+		m.Close()
+		return nil, fmt.Errorf("read snapshot: %w", err)
+	}
 	return m, nil
 }

@@ -1,6 +1,8 @@
 package slots
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"math/bits"
 )
@@ -106,17 +108,33 @@ func (s *Set) Ranges() (ranges []Range) {
 	return ranges
 }
 
+// Share is a fingerprint of the slots that a shard owns.
+type Share uint64
+
+// Whole is the Share of all slots.
+const Whole Share = 0
+
+// Share returns the set's fingerprint.
+func (s *Set) Share() Share {
+	if s.Len() == Count {
+		return Whole
+	}
+	sum := sha256.Sum256(fmt.Append(nil, s.Ranges()))
+	return Share(binary.LittleEndian.Uint64(sum[:]) | 1)
+}
+
 // Map says which shard owns each slot. It never changes once made: a change of
 // ownership makes a new Map with a higher epoch.
 type Map struct {
 	epoch  uint64
 	owners [Count]Shard
 	shards []Shard
+	shares map[Shard]Share
 }
 
 // NewMap builds a Map, and fails unless every slot has exactly one owner.
 func NewMap(epoch uint64, owned map[Shard][]Range) (*Map, error) {
-	m := &Map{epoch: epoch}
+	m := &Map{epoch: epoch, shares: make(map[Shard]Share, len(owned))}
 	for shard, ranges := range owned {
 		for _, r := range ranges {
 			if r.First > r.Last || r.Last >= Count {
@@ -129,6 +147,7 @@ func NewMap(epoch uint64, owned map[Shard][]Range) (*Map, error) {
 				m.owners[slot] = shard
 			}
 		}
+		m.shares[shard] = SetOf(ranges...).Share()
 	}
 	listed := make(map[Shard]bool, len(owned))
 	for slot, shard := range m.owners {
@@ -148,6 +167,9 @@ func (m *Map) Epoch() uint64 { return m.epoch }
 
 // Owner returns the shard that owns slot.
 func (m *Map) Owner(slot Slot) Shard { return m.owners[slot] }
+
+// Share returns the fingerprint of a shard's slots.
+func (m *Map) Share(shard Shard) Share { return m.shares[shard] }
 
 // Shards lists the shards that own slots, in order of their first slot. The
 // caller must not change the slice.

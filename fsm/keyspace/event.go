@@ -57,6 +57,9 @@ const keptEvents = 1 << 14
 // lists none, and it never lists those of HiddenDB.
 func (g *Gate) RecordEvents(kinds EventKind) { g.recorded = kinds }
 
+// Recorded returns the kinds of event that the gate lists.
+func (g *Gate) Recorded() EventKind { return g.recorded }
+
 // Events returns the events since ClearEvents, in order.
 func (g *Gate) Events() []Event { return g.events }
 

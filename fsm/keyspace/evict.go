@@ -62,7 +62,7 @@ func (s *Store) Victims(now int64, want, budget int, accept func(db int, key []b
 		// rounds up, so that each search frees something.
 		for _, c := range lowest(window, min((len(window)+9)/10, windowVictims)) {
 			d := s.dbs[c.db]
-			if r := record(d.records.Cell(c.ref)); freed < want && accept(int(c.db), r.key()) {
+			if r := record(d.records.Cell(c.ref)); freed < want && !s.isHidden(r.key()) && accept(int(c.db), r.key()) {
 				freed += d.bytesOf(r)
 			}
 		}

@@ -23,7 +23,7 @@ func (s *Store) Tick(now int64) { s.clock = now }
 // the system and ages stamps. It changes nothing logical, so each replica calls
 // it at its own pace, between commands, with the write lock.
 func (s *Store) Maintain(budget int) (more bool) {
-	budget = s.freeFlushed(budget)
+	budget = s.dropStrays(s.freeFlushed(budget))
 	for _, d := range &s.dbs {
 		if d == nil {
 			continue
@@ -124,6 +124,11 @@ func (d *database) expectDeadline(slot slots.Slot, deadline int64) {
 // whether it stopped before the end of a pass. It needs the read lock, and only
 // one may run at a time.
 func (s *Store) Sweep(now int64, budget int, due func(db int, key []byte)) (more bool) {
+	dueIfOwned := func(db int, key []byte) {
+		if !s.isHidden(key) {
+			due(db, key)
+		}
+	}
 	for ; s.sweepDB < allDatabases; s.sweepDB++ {
 		d := s.dbs[s.sweepDB]
 		if d == nil {
@@ -136,7 +141,7 @@ func (s *Store) Sweep(now int64, budget int, due func(db int, key []byte)) (more
 			if budget <= 0 {
 				return true
 			}
-			budget -= d.sweepStep(now, s.sweepDB, due)
+			budget -= d.sweepStep(now, s.sweepDB, dueIfOwned)
 		}
 	}
 	s.sweepDB = 0

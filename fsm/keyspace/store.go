@@ -28,6 +28,9 @@ type Store struct {
 	policy atomic.Uint32
 	hand   uint32
 	hints  *hintLog
+	hidden hiddenState
+	// departure is nil unless slots are being copied out.
+	departure *Departure
 	// cloning keeps apart the clones made under the read lock.
 	cloning sync.Mutex
 }
@@ -55,9 +58,6 @@ func (s *Store) Close() {
 
 // Owned returns the slots that SCAN runs through, which must not be changed.
 func (s *Store) Owned() *slots.Set { return &s.owned }
-
-// SetOwned replaces the owned slots. It moves no key, and needs the write lock.
-func (s *Store) SetOwned(owned *slots.Set) { s.owned = *owned }
 
 // Stats are a store's counters.
 type Stats struct {
@@ -215,6 +215,9 @@ func (s *Store) edit(at address) Entry {
 
 func (s *Store) put(at address, e Entry, u use) bool {
 	s.clock, u.counted = u.at, s.Policy().CountsUses()
+	if s.departure != nil {
+		s.departure.note(at, e.Object != nil)
+	}
 	d := s.open(at.db)
 	before := d.weight()
 	_, isNew := d.put(at.key, at.pos, &e, u)
@@ -230,6 +233,9 @@ func (s *Store) open(db int) *database {
 }
 
 func (s *Store) remove(at address) {
+	if s.departure != nil {
+		s.departure.note(at, false)
+	}
 	d := s.dbs[at.db]
 	before := d.weight()
 	d.remove(at.key, at.pos)
@@ -249,13 +255,20 @@ func (s *Store) usage(at address, now int64) Usage {
 	return Usage{now, InitialCount}
 }
 
-func (s *Store) walk(db int, from position, visit func(item) bool) { s.dbs[db].walk(from, visit) }
+func (s *Store) walk(db int, from position, visit func(item) bool) {
+	if s.hides() {
+		s.walkOwned(s.dbs[db], from, visit)
+	} else {
+		s.dbs[db].walk(from, visit)
+	}
+}
 
 func (s *Store) count(db int) int {
 	if s.dbs[db] == nil {
 		return 0
 	}
-	return s.dbs[db].keys
+	hidden, _ := s.Hidden(db)
+	return s.dbs[db].keys - hidden
 }
 
 func (s *Store) flush(db int) {
