@@ -31,6 +31,8 @@ const (
 	Unavailable
 	// Uncertain is Unavailable for commands that may have run.
 	Uncertain
+	// Yielded means that an older waiter is on its way to the command's keys.
+	Yielded
 )
 
 const (

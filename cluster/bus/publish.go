@@ -75,6 +75,16 @@ func (b *Bus) Notify(messages []Message) {
 	}
 }
 
+// Receivers returns the count that Publish would give now.
+func (b *Bus) Receivers(m Message) (count int) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	for _, t := range b.match(nil, &m) {
+		count += t.subscribers()
+	}
+	return count
+}
+
 func splitRun(messages []Message) (run, rest []Message) {
 	const recordOverhead = 16
 	size := 0

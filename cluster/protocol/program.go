@@ -102,7 +102,7 @@ func (o *Outcome) AppendTo(dst []byte) []byte {
 	dst = wire.AppendBool(wire.AppendBytes(o.Result.AppendTo(dst), o.Refusal), o.Wait != nil)
 	if o.Wait != nil {
 		dst = append(binary.AppendVarint(dst, o.Wait.TimeoutMillis), byte(o.Wait.Type))
-		dst = wire.AppendStrings(dst, o.Wait.RetryArgs)
+		dst = wire.AppendBytes(wire.AppendStrings(dst, o.Wait.RetryArgs), o.Wait.Group)
 	}
 	dst = wire.AppendCount(dst, len(o.Messages))
 	for _, m := range o.Messages {
@@ -116,7 +116,7 @@ func (o *Outcome) Decode(in *wire.Reader) {
 	o.Result.Decode(in)
 	o.Refusal, o.Wait = readCopy(in), nil
 	if in.Bool() {
-		o.Wait = &command.Wait{TimeoutMillis: in.Varint(), Type: keyspace.Type(in.Byte()), RetryArgs: wire.ReadList(in, readCopy)}
+		o.Wait = &command.Wait{TimeoutMillis: in.Varint(), Type: keyspace.Type(in.Byte()), RetryArgs: wire.ReadList(in, readCopy), Group: in.Text()}
 	}
 	o.Messages = wire.ReadList(in, func(in *wire.Reader) bus.Message {
 		return bus.Message{Space: bus.Space(in.Byte()), Channel: readCopy(in), Payload: readCopy(in)}

@@ -61,10 +61,8 @@ const (
 	Coordinating
 	// Willing gives one byte: whether the node would take a leadership.
 	Willing
-	// Report gives the state of the node's replicas.
-	Report
-	// AskProxy takes a question of one proxy to another, and gives its answer.
-	AskProxy
+	// Poll takes a question of package poll, and gives its answer.
+	Poll
 )
 
 // Status is the first byte of a leader's reply.

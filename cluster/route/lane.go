@@ -29,6 +29,9 @@ func (t *Ticket) finish() {
 // Read has the leader run read-only commands under its lease.
 func (r *Route) Read(run *fsm.Run, t *Ticket, done *sync.WaitGroup) {
 	t.Outcome.Reset(run.Version)
+	if r.router.ReadHere(r.shard, run, &t.Outcome.Result) {
+		return
+	}
 	t.encoded = run.AppendTo(t.encoded[:0])
 	r.reads.submit(t, done)
 }
@@ -201,9 +204,7 @@ func (l *lane) deliver(outcome []byte) {
 // retry sends the batch until a leader answers or time is up. first is the
 // error of the try that failed.
 func (l *lane) retry(first error) {
-	// Noticing a dead leader is part of the wait, but a long command is not.
-	timeout := l.route.router.timeout
-	deadline := time.Now().Add(timeout - min(time.Since(l.sealedAt), timeout/2))
+	deadline := l.route.router.Deadline(l.sealedAt)
 	uncertain := errors.Is(first, ErrUncertain)
 	for more := true; more; more = l.route.router.pause(deadline) {
 		if l.logged() && !l.prepare(uncertain) {

@@ -37,6 +37,10 @@ var (
 
 // Router is one node's way to every shard. It is safe for concurrent use.
 type Router struct {
+	// ReadHere runs reads on the caller's goroutine if this node leads their
+	// shard, and reports whether it did. Set it before the router's first use.
+	ReadHere func(slots.Shard, *fsm.Run, *fsm.Result) bool
+
 	links   *peer.Links
 	state   func() *meta.State
 	timeout time.Duration
@@ -61,6 +65,12 @@ func (r *Router) Close() { r.cancel() }
 
 // Timeout returns how long the router waits without progress.
 func (r *Router) Timeout() time.Duration { return r.timeout }
+
+// Deadline returns when to give up on work whose try, begun at a given time, has
+// just failed. Noticing a dead leader is part of the wait, but a long command is not.
+func (r *Router) Deadline(began time.Time) time.Time {
+	return time.Now().Add(r.timeout - min(time.Since(began), r.timeout/2))
+}
 
 // Slots returns the latest slot map that this node knows.
 func (r *Router) Slots() *slots.Map { return r.state().Slots }
@@ -171,9 +181,9 @@ func (r *Route) Tell(node peer.NodeID, kind peer.Kind, request []byte) {
 }
 
 // Call repeats a call that does no harm twice, until a leader answers or the
-// request timeout has passed. Its error is then ErrUnavailable.
-func (r *Route) Call(kind peer.Kind, request []byte) (Reply, error) {
-	for deadline := time.Now().Add(r.router.timeout); ; {
+// deadline has passed. Its error is then ErrUnavailable.
+func (r *Route) Call(kind peer.Kind, request []byte, deadline time.Time) (Reply, error) {
+	for {
 		reply, err := r.Try(r.router.ctx, kind, request)
 		if err == nil {
 			return reply, nil
@@ -186,8 +196,8 @@ func (r *Route) Call(kind peer.Kind, request []byte) (Reply, error) {
 
 // Resolve asks the shard that decides a transaction whether it committed. If it
 // has not, it never will.
-func (r *Route) Resolve(id fsm.TxnID) (committed bool, err error) {
-	reply, err := r.Call(protocol.TxnResolve, protocol.Conclusion{Txn: id}.Request(r.shard))
+func (r *Route) Resolve(id fsm.TxnID, deadline time.Time) (committed bool, err error) {
+	reply, err := r.Call(protocol.TxnResolve, protocol.Conclusion{Txn: id}.Request(r.shard), deadline)
 	in := wire.NewReader(reply.Body)
 	return in.Bool(), cmp.Or(err, in.Err())
 }

@@ -58,12 +58,14 @@ type Wait struct {
 	Type keyspace.Type
 	// RetryArgs replace the command's arguments in later tries, unless nil.
 	RetryArgs [][]byte
+	// Group is the consumer group that a stream's reader takes from.
+	Group string
 }
 
 // Block says that the command found nothing and would wait. The handler still
 // writes the reply that Redis gives inside MULTI.
 func (c *Call) Block(timeoutMillis int64, want keyspace.Type, retryArgs [][]byte) {
-	c.wait, c.blocked = Wait{timeoutMillis, want, retryArgs}, true
+	c.wait, c.blocked = Wait{TimeoutMillis: timeoutMillis, Type: want, RetryArgs: retryArgs}, true
 }
 
 // Request is a command for an Executor.

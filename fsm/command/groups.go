@@ -45,6 +45,11 @@ func rowGroups() []rowGroup {
 		{GroupIDs, idRows()},
 
 		// Commands that the proxy serves.
+		{GroupConnection, connectionRows()},
+		{GroupServer, serverRows()},
+		{GroupPubSub, pubSubRows()},
+		{GroupTransactions, transactionRows()},
+		{GroupScripting, scriptingRows()},
 		{GroupServer, aclRows()},
 	}
 }

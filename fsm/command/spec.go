@@ -79,6 +79,8 @@ const (
 	// HiddenKeys marks a command that may read keys beyond those that Keys
 	// finds, as SORT does through BY and GET.
 	HiddenKeys
+	// Script marks a command that runs Lua, which may use any keys.
+	Script
 )
 
 // Is reports whether the command has any of the flags.

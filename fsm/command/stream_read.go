@@ -205,6 +205,7 @@ func xreadgroup(c *Call) error {
 	c.finishStreamRead(start, served)
 	if served == 0 && r.blocks {
 		c.Block(r.timeoutMillis, keyspace.Stream, nil)
+		c.wait.Group = string(r.group)
 	}
 	return nil
 }

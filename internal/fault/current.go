@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -33,3 +34,11 @@ var watched = sync.OnceValue(func() *atomic.Pointer[Plan] {
 
 // Current returns this process's plan.
 func Current() Plan { return *watched().Load() }
+
+// Reach kills the process if its plan names the point.
+func Reach(point string) {
+	if Current().CrashAt == point {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		select {}
+	}
+}

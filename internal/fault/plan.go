@@ -28,6 +28,8 @@ const (
 type Plan struct {
 	ClockOffset time.Duration
 	Disk        Disk
+	// CrashAt names the point, passed to Reach, at which the process dies.
+	CrashAt string
 }
 
 // Save puts the plan into effect, within some milliseconds, for the process that watches path.

@@ -1,0 +1,108 @@
+// Package catalog holds what is set once for the whole cluster: settings, scripts
+// and functions. They live in tables of the metadata group. Reading them never
+// waits for that group.
+package catalog
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/cluster/script"
+)
+
+const (
+	settingsTable  = "settings"
+	librariesTable = "libraries"
+	// loadedTable holds the scripts of SCRIPT LOAD by digest, and evaluatedTable
+	// the latest of EVAL, each behind eight bytes that give its age.
+	loadedTable    = "scripts"
+	evaluatedTable = "evaluated"
+)
+
+// Catalog is one node's way to the tables. It is safe for concurrent use.
+type Catalog struct {
+	meta    *meta.Cluster
+	timeout time.Duration
+	logger  *slog.Logger
+
+	mu       sync.Mutex // orders the building of views
+	view     atomic.Pointer[View]
+	compiled compiledScripts
+}
+
+// View is the catalog at one moment. It never changes.
+type View struct {
+	Libraries     *script.Libraries
+	Notifications Notifications
+
+	state *meta.State
+	// scripts caches compiled scripts by digest, for one version of their tables.
+	scripts *scriptsByDigest
+}
+
+// New returns a catalog whose changes give up after timeout.
+func New(cluster *meta.Cluster, timeout time.Duration, logger *slog.Logger) *Catalog {
+	return &Catalog{meta: cluster, timeout: timeout, logger: logger}
+}
+
+// View returns the current view. The node must be a member.
+func (c *Catalog) View() *View {
+	if view := c.view.Load(); view != nil && view.state == c.meta.State() {
+		return view
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	view := View{Libraries: new(script.Libraries)}
+	if last := c.view.Load(); last != nil {
+		view = *last
+	}
+	before, state := view.state, c.meta.State()
+	changed := func(table string) bool {
+		return before == nil || before.Table(table).Version() != state.Table(table).Version()
+	}
+	view.state = state
+	if changed(settingsTable) {
+		view.applySettings()
+	}
+	if changed(loadedTable) || changed(evaluatedTable) {
+		view.scripts = &scriptsByDigest{scripts: map[string]*script.Script{}}
+	}
+	if changed(librariesTable) {
+		view.Libraries = c.rebuild(view.Libraries, state)
+	}
+	c.view.Store(&view)
+	return &view
+}
+
+// update changes tables. Its errors are worded as replies.
+func (c *Catalog) update(changes ...meta.Change) error {
+	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
+	defer cancel()
+	return asReply(c.meta.Update(ctx, changes...))
+}
+
+type replyError struct {
+	code string
+	error
+}
+
+func (e replyError) Error() string { return e.code + " " + e.error.Error() }
+func (e replyError) Unwrap() error { return e.error }
+
+func asReply(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, meta.ErrUnavailable):
+		return replyError{"UNAVAILABLE", err}
+	case errors.Is(err, meta.ErrUncertain):
+		return replyError{"UNCERTAIN", err}
+	default:
+		return replyError{"ERR", err}
+	}
+}

@@ -1,0 +1,99 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+)
+
+// Setting is a parameter of CONFIG.
+type Setting struct {
+	Name    string
+	Default string
+	// Parse checks a value and returns its usual spelling. It is nil for a
+	// parameter that only states a fact.
+	Parse func(string) (string, error)
+}
+
+const notificationsSetting = "notify-keyspace-events"
+
+// Settings lists every parameter.
+func Settings() []Setting {
+	return []Setting{
+		{notificationsSetting, "", func(text string) (string, error) {
+			n, err := ParseNotifications(text)
+			return n.String(), err
+		}},
+		{"databases", strconv.Itoa(keyspace.Databases), nil},
+		{"appendonly", "yes", nil},
+		{"appendfsync", "always", nil},
+		{"save", "", nil},
+		{"cluster-enabled", "no", nil},
+		{"timeout", "0", nil},
+	}
+}
+
+func findSetting(name string) (Setting, bool) {
+	all := Settings()
+	if i := slices.IndexFunc(all, func(s Setting) bool { return strings.EqualFold(s.Name, name) }); i >= 0 {
+		return all[i], true
+	}
+	return Setting{}, false
+}
+
+// Setting returns the value of a parameter that Settings lists.
+func (v *View) Setting(name string) string {
+	if value, set := v.state.Table(settingsTable).Get(name); set {
+		return string(value)
+	}
+	setting, _ := findSetting(name)
+	return setting.Default
+}
+
+// applySettings works out the fields that are read too often to parse each time.
+func (v *View) applySettings() {
+	v.Notifications, _ = ParseNotifications(v.Setting(notificationsSetting))
+}
+
+// Set changes parameters, given as names and values in turn, all or none. Its
+// errors are replies.
+func (c *Catalog) Set(pairs []string) error {
+	var changes []meta.Change
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(pairs, 2) {
+		setting, known := findSetting(pair[0])
+		if !known {
+			return fmt.Errorf("ERR Unknown option or number of arguments for CONFIG SET - '%s'", pair[0])
+		}
+		value, err := setting.check(pair[1])
+		if seen[setting.Name] {
+			err = errors.New("duplicate parameter")
+		}
+		if err != nil {
+			return fmt.Errorf("ERR CONFIG SET failed (possibly related to argument '%s') - %w", pair[0], err)
+		}
+		if seen[setting.Name] = true; setting.Parse != nil {
+			changes = append(changes, meta.Put(settingsTable, setting.Name, []byte(value)))
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return c.update(changes...)
+}
+
+// check lets a fact be set to what it is.
+func (s Setting) check(value string) (string, error) {
+	if s.Parse != nil {
+		return s.Parse(value)
+	}
+	if !strings.EqualFold(value, s.Default) {
+		return "", errors.New("can't set immutable config")
+	}
+	return s.Default, nil
+}
