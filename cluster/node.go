@@ -1,0 +1,136 @@
+// Package cluster puts one node's share of the cluster together: its membership,
+// its replicas, its way to every shard, and pub/sub. It knows nothing of client
+// connections.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/flotilla-cache/flotilla/cluster/bus"
+	"github.com/flotilla-cache/flotilla/cluster/catalog"
+	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/cluster/notify"
+	"github.com/flotilla-cache/flotilla/cluster/poll"
+	"github.com/flotilla-cache/flotilla/cluster/program"
+	"github.com/flotilla-cache/flotilla/cluster/route"
+	"github.com/flotilla-cache/flotilla/cluster/shard"
+	"github.com/flotilla-cache/flotilla/cluster/status"
+	"github.com/flotilla-cache/flotilla/cluster/txn"
+	"github.com/flotilla-cache/flotilla/cluster/wave"
+	"github.com/flotilla-cache/flotilla/fsm/command"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+)
+
+// Config describes a Node.
+type Config struct {
+	meta.Config
+	// RequestTimeout is how long a command may make no progress.
+	RequestTimeout time.Duration
+	// LogRetentionBytes is the least growth of a shard's log between two snapshots.
+	LogRetentionBytes int64
+}
+
+// Node is one node's share of the cluster. Open it, register what others may ask
+// of it, and then Join. It is safe for concurrent use.
+type Node struct {
+	meta    *meta.Cluster
+	backend *wave.Backend
+	shards  *shard.Host
+	desk    *poll.Desk
+	reports poll.Topic[struct{}, status.Report]
+
+	caughtUp atomic.Bool
+}
+
+// Open locks the data directory and opens the peer port.
+func Open(config Config) (*Node, error) {
+	membership, err := meta.Open(config.Config)
+	if err != nil {
+		return nil, err
+	}
+	links := membership.Links()
+	environment := program.Environment{
+		Table: command.NewTable(), Bus: bus.New(links), Logger: config.Logger,
+		Catalog: catalog.New(membership, config.RequestTimeout, config.Logger),
+	}
+	router := route.New(links, membership.State, config.RequestTimeout)
+	n := &Node{meta: membership, desk: poll.NewDesk(links)}
+	n.shards = shard.NewHost(shard.Config{
+		Environment: environment, Dir: filepath.Join(config.DataDir, "shards"), Meta: membership, Router: router,
+		Listener:        notify.Announcer{Bus: environment.Bus, Catalog: environment.Catalog},
+		ElectionTimeout: config.ElectionTimeout, SnapshotBytes: config.LogRetentionBytes,
+	})
+	router.ReadHere = n.shards.Read
+	codecs := command.Codecs()
+	values := func() keyspace.Config { return keyspace.Config{Seed: membership.State().HashSeed, Codecs: codecs} }
+	n.backend = &wave.Backend{
+		Environment: environment, Router: router,
+		Coordinator: txn.New(txn.Config{Environment: environment, Links: links, Router: router, Values: values}),
+	}
+	n.reports = poll.NewTopic(n.desk, "replicas", func(struct{}) status.Report { return status.Report{Replicas: n.shards.Replicas()} })
+	return n, nil
+}
+
+// Meta returns the node's membership.
+func (n *Node) Meta() *meta.Cluster { return n.meta }
+
+// Backend returns the way to the data, for use after Join.
+func (n *Node) Backend() *wave.Backend { return n.backend }
+
+// Shards returns the node's replicas.
+func (n *Node) Shards() *shard.Host { return n.shards }
+
+// Desk returns where to register, before Join, what other nodes may ask.
+func (n *Node) Desk() *poll.Desk { return n.desk }
+
+// Join returns once the node is a member and has opened its replicas.
+func (n *Node) Join(ctx context.Context) error {
+	if err := n.meta.Join(ctx); err != nil {
+		return err
+	}
+	for _, s := range n.meta.State().Shards {
+		if _, here := s.ReplicaOn(n.meta.Self()); here {
+			if err := n.shards.Open(s); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Ready reports whether clients should be sent here. Once the replicas have
+// caught up, only isolation ends that: one dead shard must not turn clients away.
+func (n *Node) Ready() bool {
+	if !n.caughtUp.Load() && n.shards.CaughtUp() {
+		n.caughtUp.Store(true)
+	}
+	return n.caughtUp.Load() && (len(n.meta.State().Members) == 1 || len(n.meta.Links().ConnectedNodes()) > 0)
+}
+
+// Status describes the cluster, as far as its nodes answer before ctx ends.
+func (n *Node) Status(ctx context.Context) status.Cluster {
+	reports := n.reports.AskAll(ctx, struct{}{})
+	return status.Build(n.meta.State(), n.meta.Members(), reports)
+}
+
+// Failed gives an error after which the node cannot go on.
+func (n *Node) Failed() <-chan error { return n.shards.Failed() }
+
+// HandOver passes on every leadership that another node can take.
+func (n *Node) HandOver(ctx context.Context) {
+	var both sync.WaitGroup
+	both.Go(func() { _ = n.meta.HandOver(ctx) }) // without it there is an election, on which no data waits
+	n.shards.HandOver(ctx)
+	both.Wait()
+}
+
+// Close stops everything and unlocks the data directory.
+func (n *Node) Close() error {
+	n.backend.Router.Close()
+	return errors.Join(n.shards.Close(), n.meta.Close())
+}

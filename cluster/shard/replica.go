@@ -1,0 +1,225 @@
+package shard
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/flotilla-cache/flotilla/cluster/group"
+	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/cluster/status"
+	"github.com/flotilla-cache/flotilla/fsm"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/internal/clock"
+	"github.com/flotilla-cache/flotilla/slots"
+)
+
+const (
+	maintainInterval = 100 * time.Millisecond
+	// maintainBudget keeps one hold of the write lock well under a millisecond.
+	maintainBudget = 1024
+)
+
+// replica is this node's copy of one shard.
+type replica struct {
+	host   *Host
+	shard  slots.Shard
+	seed   uint64
+	logger *slog.Logger
+	group  *group.Group
+
+	// mu guards the machine: Apply writes it, and all others read.
+	mu          sync.RWMutex
+	machine     *fsm.Machine
+	appliedTerm uint64
+	// broken is set once an entry has failed to apply, or the replica has closed.
+	broken bool
+
+	// leader is set while this replica reigns and has recovered its locks.
+	leader atomic.Pointer[sequencer]
+
+	ctx     context.Context // ends at close
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+func openReplica(h *Host, shard meta.Shard) (*replica, error) {
+	self, _ := shard.ReplicaOn(h.links.Self())
+	r := &replica{host: h, shard: shard.ID, seed: h.Meta.State().HashSeed, logger: h.Logger.With("shard", shard.ID)}
+	r.machine = fsm.New(h.Table, r.seed, shard.FirstRanges)
+	config := group.Config{
+		Group: uint64(shard.ID), Self: self, StateMachine: r, Log: group.SegmentLog,
+		Dir:             filepath.Join(h.Dir, fmt.Sprintf("%d-%d", shard.ID, self.Placement)),
+		ElectionTimeout: h.ElectionTimeout, SnapshotBytes: h.SnapshotBytes, Logger: r.logger,
+	}
+	if slices.Contains(shard.FirstVoters, self) {
+		config.Voters = shard.FirstVoters
+	}
+	var err error
+	if r.group, err = h.Meta.Host().Open(config); err != nil {
+		r.machine.Close()
+		return nil, err
+	}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.workers.Go(r.lead)
+	r.workers.Go(r.maintain)
+	r.workers.Go(r.balance)
+	return r, nil
+}
+
+func (r *replica) close() error {
+	r.cancel()
+	err := r.group.Close()
+	r.workers.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.broken = true
+	r.machine.Close()
+	return err
+}
+
+// lead serves each of the replica's reigns, until the replica stops.
+func (r *replica) lead() {
+	for {
+		reign, err := r.group.Lead(r.ctx)
+		if err != nil || r.ctx.Err() != nil {
+			break
+		}
+		newSequencer(r, reign).run()
+	}
+	if err := r.group.Err(); err != nil {
+		r.host.fail(fmt.Errorf("shard %d: %w", r.shard, err))
+	}
+}
+
+// maintain gives freed memory back, a little at a time.
+func (r *replica) maintain() {
+	for range ticks(r.ctx, maintainInterval) {
+		for more := true; more && r.ctx.Err() == nil; runtime.Gosched() {
+			r.mu.Lock()
+			more = r.machine.Store().Maintain(maintainBudget)
+			r.mu.Unlock()
+		}
+	}
+}
+
+// ticks yields at an interval until ctx ends.
+func ticks(ctx context.Context, interval time.Duration) func(func() bool) {
+	return func(yield func() bool) {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				if !yield() {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (r *replica) describe() status.Replica {
+	described := status.Replica{Shard: r.shard, Raft: r.group.Status(), Leading: r.leader.Load() != nil, CaughtUp: r.group.CaughtUp()}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	described.Stats = r.machine.Store().Stats()
+	return described
+}
+
+// Apply implements group.StateMachine.
+func (r *replica) Apply(term uint64, record []byte) {
+	s := r.leader.Load()
+	if s != nil && s.reign.Term() != term {
+		s = nil
+	}
+	if r.apply(s, term, record) && s != nil {
+		signal(s.applied)
+	}
+}
+
+// apply lists events only for the sequencer that proposed the record, if it is here.
+func (r *replica) apply(proposer *sequencer, term uint64, record []byte) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.broken {
+		return false
+	}
+	var events keyspace.EventKind
+	if proposer != nil {
+		events = keyspace.EventKind(proposer.wanted.Load()) | r.host.Listener.Wanted()
+	}
+	r.appliedTerm = term
+	applied, err := r.machine.Apply(term, record, events)
+	if err != nil {
+		r.broken = true
+		r.host.fail(fmt.Errorf("shard %d: %w", r.shard, err))
+	}
+	if hits, misses := r.machine.TakeCounts(); proposer != nil {
+		r.host.count(hits, misses)
+	}
+	return applied
+}
+
+// Snapshot implements group.StateMachine.
+func (r *replica) Snapshot() (group.Snapshot, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.broken {
+		return nil, group.ErrClosed
+	}
+	s, err := r.machine.Snapshot(&r.mu)
+	return snapshot{s}, err
+}
+
+// Restore implements group.StateMachine.
+func (r *replica) Restore(from io.Reader) error {
+	machine, err := fsm.Load(r.host.Table, r.seed, from, clock.Now().UnixMilli())
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.broken {
+		r.machine, machine = machine, r.machine
+	}
+	machine.Close()
+	return nil
+}
+
+type snapshot struct{ *fsm.Snapshot }
+
+func (s snapshot) WriteTo(w io.Writer) (int64, error) {
+	counted := countingWriter{Writer: w}
+	err := s.Stream(&counted)
+	return counted.written, err
+}
+
+func (s snapshot) Release() { s.Close() }
+
+type countingWriter struct {
+	io.Writer
+	written int64
+}
+
+func (w *countingWriter) Write(data []byte) (int, error) {
+	n, err := w.Writer.Write(data)
+	w.written += int64(n)
+	return n, err
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

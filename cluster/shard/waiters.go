@@ -1,0 +1,247 @@
+package shard
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/cluster/protocol"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/internal/wire"
+)
+
+// waiters holds blocked commands. They are only hints: a woken waiter runs its
+// ordinary command, so a lost or needless wake-up can delay but never misplace
+// an element.
+//
+// Waiters that take from the same place stand in one queue, oldest first. One of
+// them is awake at a time. When it leaves, the next is woken; when it has found
+// nothing and sleeps again, the queue rests until the key is written.
+type waiters struct {
+	s      *sequencer
+	byID   map[nodeLocalID]*waiter
+	queues map[protocol.Key][]*queue
+	// stirred holds the queues that may have somebody to wake.
+	stirred []*queue
+}
+
+type queue struct {
+	key protocol.Key
+	kindOfWait
+	waiters []*waiter
+	// ready says that the key has been written since the last wake-up.
+	ready bool
+	awake *waiter
+}
+
+type kindOfWait struct {
+	valueType keyspace.Type
+	takes     bool
+	group     string
+}
+
+type waiter struct {
+	id     nodeLocalID
+	since  int64
+	queues []*queue
+	// sleep is the call to answer, or nil while the waiter is awake.
+	sleep   *call
+	wokenAt time.Time
+	// again says that it was woken while awake, perhaps after it had looked.
+	again bool
+}
+
+func (ws *waiters) init(s *sequencer) {
+	ws.s, ws.byID, ws.queues = s, map[nodeLocalID]*waiter{}, map[protocol.Key][]*queue{}
+}
+
+func (ws *waiters) wanted() keyspace.EventKind {
+	if len(ws.byID) == 0 {
+		return 0
+	}
+	return keyspace.KeyReady | keyspace.Flushed | keyspace.Swapped
+}
+
+func (s *sequencer) changeWaiter(c call) {
+	in := wire.NewReader(c.body)
+	asked, ws := protocol.ReadWaiter(&in), &s.waiters
+	id := nodeLocalID{c.From, asked.ID}
+	switch {
+	case c.kind == protocol.WaiterLeave:
+		ws.drop(id)
+		s.answerNow(c, protocol.OK, nil)
+	case !s.ownsAll(asked.Keys):
+		ws.drop(id)
+		s.answerNow(c, protocol.NotOwned, nil)
+	default:
+		w := ws.byID[id]
+		if w == nil {
+			w = ws.join(id, &asked)
+		}
+		ws.putToSleep(w, c)
+	}
+}
+
+// join lines a waiter up. A write may have come since it looked.
+func (ws *waiters) join(id nodeLocalID, asked *protocol.Waiter) *waiter {
+	w := &waiter{id: id, since: asked.Since, again: !asked.Takes}
+	ws.byID[id] = w
+	for _, key := range asked.Keys {
+		q := ws.queue(key, kindOfWait{asked.Type, asked.Takes, asked.Group})
+		at, _ := slices.BinarySearchFunc(q.waiters, w.since+1, func(w *waiter, since int64) int { return cmp.Compare(w.since, since) })
+		if at > 0 && q.waiters[at-1] == w {
+			continue
+		}
+		q.waiters, w.queues = slices.Insert(q.waiters, at, w), append(w.queues, q)
+		if asked.Takes {
+			ws.stir(q)
+		}
+	}
+	return w
+}
+
+func (ws *waiters) queue(key protocol.Key, kind kindOfWait) *queue {
+	for _, q := range ws.queues[key] {
+		if q.kindOfWait == kind {
+			return q
+		}
+	}
+	q := &queue{key: key, kindOfWait: kind}
+	ws.queues[key] = append(ws.queues[key], q)
+	return q
+}
+
+func (ws *waiters) putToSleep(w *waiter, c call) {
+	ws.answer(w)
+	if w.sleep = &c; w.again {
+		w.again = false
+		ws.answer(w)
+		return
+	}
+	for _, q := range w.queues {
+		if q.awake == w {
+			q.awake, ws.stirred = nil, append(ws.stirred, q)
+		}
+	}
+}
+
+func (ws *waiters) answer(w *waiter) {
+	if w.sleep != nil {
+		ws.s.answerNow(*w.sleep, protocol.OK, nil)
+		w.sleep, w.wokenAt = nil, ws.s.began
+	}
+}
+
+func (ws *waiters) wake(w *waiter) {
+	w.again = w.sleep == nil
+	ws.answer(w)
+}
+
+func (ws *waiters) drop(id nodeLocalID) {
+	w := ws.byID[id]
+	if w == nil {
+		return
+	}
+	ws.answer(w)
+	delete(ws.byID, id)
+	for _, q := range w.queues {
+		at := slices.Index(q.waiters, w)
+		if q.waiters = slices.Delete(q.waiters, at, at+1); q.awake == w {
+			q.awake = nil
+			ws.stir(q)
+		}
+		if len(q.waiters) > 0 {
+			continue
+		}
+		if ws.queues[q.key] = slices.DeleteFunc(ws.queues[q.key], func(other *queue) bool { return other == q }); len(ws.queues[q.key]) == 0 {
+			delete(ws.queues, q.key)
+		}
+	}
+}
+
+func (ws *waiters) dropNode(node peer.NodeID) {
+	for id := range ws.byID {
+		if id.node == node {
+			ws.drop(id)
+		}
+	}
+}
+
+// dropAbsent drops waiters that were woken and hold their queue up. One that
+// comes back after all gets its old place.
+func (ws *waiters) dropAbsent() {
+	for id, w := range ws.byID {
+		if w.sleep == nil && ws.s.began.Sub(w.wokenAt) > ws.s.host.Router.Timeout() {
+			ws.drop(id)
+		}
+	}
+}
+
+func (ws *waiters) stir(q *queue) { q.ready, ws.stirred = true, append(ws.stirred, q) }
+
+func (ws *waiters) observe(events []keyspace.Event) {
+	for i := 0; i < len(events) && len(ws.queues) > 0; i++ {
+		switch e := &events[i]; e.Kind {
+		case keyspace.KeyReady:
+			for _, q := range ws.queues[protocol.Key{DB: e.DB, Name: string(e.Key)}] {
+				ws.stir(q)
+			}
+		case keyspace.Flushed, keyspace.Swapped:
+			for key, queues := range ws.queues {
+				for i := 0; i < len(queues) && key.DB == e.DB; i++ {
+					ws.stir(queues[i])
+				}
+			}
+		default:
+		}
+	}
+}
+
+// serve wakes whoever's turn it is.
+func (ws *waiters) serve() {
+	for _, q := range ws.stirred {
+		if !q.ready || q.awake != nil || len(q.waiters) == 0 {
+			continue
+		}
+		q.ready = false
+		// A consumer group's reader must also learn that its stream is gone.
+		if t, _ := ws.s.peek(q.key); t != q.valueType && q.group == "" {
+			continue
+		}
+		if q.takes {
+			q.awake = q.waiters[0]
+			ws.wake(q.awake)
+			continue
+		}
+		for _, w := range q.waiters {
+			ws.wake(w)
+		}
+	}
+	clear(ws.stirred)
+	ws.stirred = ws.stirred[:0]
+}
+
+// areTaking reports whether a waiter is on its way to one of a program's keys.
+func (ws *waiters) areTaking(p *protocol.Program) bool {
+	for i := 0; i < len(p.Commands) && len(ws.queues) > 0; i++ {
+		for k := range p.Commands[i].Keys {
+			for _, q := range ws.queues[protocol.Key{DB: p.DB, Name: string(p.Commands[i].Key(k))}] {
+				if q.awake != nil && q.group == "" {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// sleeping returns the calls that wait for an answer.
+func (ws *waiters) sleeping() (calls []call) {
+	for _, w := range ws.byID {
+		if w.sleep != nil {
+			calls = append(calls, *w.sleep)
+		}
+	}
+	return calls
+}

@@ -1,0 +1,181 @@
+// Package txn runs a command, a transaction or a script across shards, atomically.
+//
+// # The protocol
+//
+// The node of the client's connection coordinates.
+//
+//  1. Lock. It locks the keys that it knows of at each shard's leader, in order of
+//     shard, and may wait for them. A key that a script reveals later is only
+//     tried; if it is taken, all is released and the next attempt knows the key.
+//     So nothing deadlocks.
+//  2. Execute. Commands run at the leaders against overlays, which keep them as
+//     effects. Until here, all is in the leaders' memory and ends with their terms.
+//  3. Prepare. The first shard that was written decides. Each other such shard logs
+//     its effects and locks, and each that was only read confirms under its lease
+//     that it held its locks all along.
+//  4. Commit. The deciding shard logs its effects with the decision.
+//  5. Finish. The others apply their effects, and the decision is forgotten.
+//
+// A shard whose coordinator has gone drops an open part, and asks the deciding
+// shard about a prepared one. That answers from its log, and if it finds no
+// decision it drops its own part, without which no commit is possible. So the
+// first of "commit" and "is it committed?" to reach it wins, and an abort needs no
+// record. A coordinator that lost the answer to its commit asks in the same way.
+package txn
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/cluster/program"
+	"github.com/flotilla-cache/flotilla/cluster/protocol"
+	"github.com/flotilla-cache/flotilla/cluster/route"
+	"github.com/flotilla-cache/flotilla/fsm"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/internal/wire"
+	"github.com/flotilla-cache/flotilla/slots"
+)
+
+// conflictsBeforeAll is how often a script may meet new, taken keys before it
+// locks whole shards, which always ends its restarts.
+const conflictsBeforeAll = 3
+
+// Config describes a Coordinator.
+type Config struct {
+	program.Environment
+	Links  *peer.Links
+	Router *route.Router
+	// Values returns what values are imported with, once the node is a member.
+	Values func() keyspace.Config
+}
+
+// Coordinator runs a node's transactions. It is safe for concurrent use.
+type Coordinator struct {
+	Config
+	interpreters sync.Pool
+	numbers      atomic.Uint64
+
+	mu      sync.Mutex
+	running map[uint64]struct{}
+}
+
+// New returns a coordinator. The links must not have started yet.
+func New(config Config) *Coordinator {
+	c := &Coordinator{Config: config, running: map[uint64]struct{}{}}
+	c.numbers.Store(rand.Uint64())
+	c.interpreters.New = func() any { return &program.Interpreter{Environment: config.Environment} }
+	config.Links.Handle(protocol.Coordinating, func(request peer.Request) {
+		in := wire.NewReader(request.Payload)
+		c.mu.Lock()
+		_, running := c.running[fsm.ReadTxnID(&in).Number]
+		c.mu.Unlock()
+		request.Reply(wire.AppendBool(nil, running))
+	})
+	return c
+}
+
+// Reasons for another attempt.
+var (
+	errConflict = errors.New("a lock is taken, or is of the wrong kind")
+	errMoved    = errors.New("a slot has moved")
+)
+
+// errLeaderless ends an attempt that lost a shard's leader before it committed.
+type errLeaderless slots.Shard
+
+func (errLeaderless) Error() string { return "a shard lost its leader" }
+
+// Run runs p, which is one unit, and sets out. Its Stop is Done, Yielded,
+// Unavailable or Uncertain. With the last two it returns the shard at fault.
+func (c *Coordinator) Run(p *protocol.Program, serve program.Service, out *protocol.Outcome) slots.Shard {
+	if out.Reset(p.Version); c.readUnlocked(p, out) {
+		return 0
+	}
+	t := transaction{Coordinator: c, program: p, serve: serve, shared: program.ReadOnly(p.Commands)}
+	var deadline time.Time
+	for {
+		out.Reset(p.Version)
+		began := time.Now()
+		err := t.try(out)
+		var stopped program.Stopped
+		var leaderless errLeaderless
+		if deadline.IsZero() && !errors.Is(err, errConflict) {
+			deadline = c.Router.Deadline(began)
+		}
+		switch {
+		case err == nil:
+			return 0
+		case errors.Is(err, errConflict):
+			t.conflicts++
+			continue
+		case errors.Is(err, errMoved) && c.Router.AwaitMove(deadline):
+			continue
+		case errors.As(err, &leaderless) && c.Router.To(slots.Shard(leaderless)).AwaitLeader(deadline):
+			continue
+		case !errors.As(err, &stopped):
+			stopped = program.Stopped(fsm.Unavailable)
+		}
+		out.Reset(p.Version)
+		out.Stop = fsm.Stop(stopped)
+		return t.lastShard
+	}
+}
+
+// transaction is what lasts over all attempts.
+type transaction struct {
+	*Coordinator
+	program *protocol.Program
+	serve   program.Service
+	shared  bool
+
+	// keys are those that attempts have needed, and swept the shards needed whole.
+	keys      map[string]struct{}
+	swept     map[slots.Shard]bool
+	conflicts int
+	lastShard slots.Shard
+}
+
+// try makes one attempt, and leaves no lock behind that it can reach.
+func (t *transaction) try(out *protocol.Outcome) error {
+	a := attempt{transaction: t, slots: t.Router.Slots(), id: fsm.TxnID{Node: uint64(t.Links.Self()), Number: t.numbers.Add(1)}}
+	t.setRunning(a.id, true)
+	defer t.setRunning(a.id, false)
+	err := a.execute(out)
+	if err == nil {
+		return a.commit()
+	}
+	a.abort()
+	var refusal refusal
+	switch {
+	case errors.As(err, &refusal):
+		out.Reset(t.program.Version)
+		if out.Refusal = []byte(refusal); !t.program.Atomic {
+			out.Replies.Raw(out.Refusal)
+			out.EndReply()
+			out.Refusal = nil
+		}
+		return nil
+	case errors.Is(err, program.ErrDropped):
+		return nil
+	}
+	return err
+}
+
+// refusal is a shard's whole reply to a unit that must change nothing.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+func (c *Coordinator) setRunning(id fsm.TxnID, running bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if running {
+		c.running[id.Number] = struct{}{}
+	} else {
+		delete(c.running, id.Number)
+	}
+}
