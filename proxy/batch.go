@@ -1,0 +1,122 @@
+package proxy
+
+import (
+	"slices"
+
+	"github.com/flotilla-cache/flotilla/cluster/bus"
+	"github.com/flotilla-cache/flotilla/cluster/program"
+	"github.com/flotilla-cache/flotilla/fsm"
+	"github.com/flotilla-cache/flotilla/fsm/command"
+	"github.com/flotilla-cache/flotilla/internal/resp"
+)
+
+const (
+	// maxBatchCommands keeps one connection from holding a shard for long.
+	maxBatchCommands = 1024
+	// sendBytes of replies are sent without waiting for the pipeline's end.
+	sendBytes = 256 << 10
+	// keptArguments bounds the memory that a connection keeps between requests.
+	keptArguments = 8 * maxBatchCommands
+)
+
+// batch is the commands that have been read and will run together: data
+// commands, or else publications. They point into the connection's input.
+type batch struct {
+	commands   []fsm.Command
+	publishing bool
+
+	args     [][]byte
+	keys     []command.KeyPos
+	messages []bus.Message
+	counts   []int
+}
+
+func (b *batch) parse(parser *resp.Parser, input []byte) (args [][]byte, size int, err error) {
+	start := len(b.args)
+	b.args, size, err = parser.Next(input, b.args)
+	return b.args[start:len(b.args):len(b.args)], size, err
+}
+
+// command is fsm.NewCommand in the batch's memory.
+func (b *batch) command(spec *command.Spec, args [][]byte) fsm.Command {
+	b.keys = slices.Grow(b.keys, min(len(args), keptArguments))
+	c := fsm.NewCommand(spec, args, b.keys[len(b.keys):])
+	b.keys = b.keys[:min(len(b.keys)+len(c.Keys), cap(b.keys))]
+	return c
+}
+
+// release frees the memory of commands that have run, for the next.
+func (b *batch) release() {
+	if cap(b.args) > keptArguments {
+		*b = batch{}
+	}
+	clear(b.args)
+	b.args, b.keys = b.args[:0], b.keys[:0]
+}
+
+// accept adds a request to the batch if it can, and otherwise runs it in its turn.
+func (c *conn) accept(args [][]byte) {
+	b := &c.batch
+	spec, err := c.data.Table.Lookup(args)
+	if c.profile.last = spec; err != nil {
+		c.runAlone(&fsm.Command{Spec: spec, Args: args}, err)
+		return
+	}
+	cmd := b.command(spec, args)
+	publishing := spec.Is(command.PubSub) && program.IsPublish(&cmd)
+	if !c.atEase() || !publishing && (!isData(spec) || spec.Is(command.Blocking)) {
+		alone := cmd // so that only this path allocates
+		c.runAlone(&alone, nil)
+		return
+	}
+	if publishing != b.publishing {
+		c.runBatch()
+	}
+	if b.commands, b.publishing = append(b.commands, cmd), publishing; len(b.commands) == maxBatchCommands {
+		c.runBatch()
+		b.release()
+	}
+}
+
+// isData reports whether a command goes to the shards.
+func isData(spec *command.Spec) bool { return spec.Run != nil || spec.Is(command.Script) }
+
+// atEase reports whether the next command needs no treatment of its own.
+func (c *conn) atEase() bool {
+	return c.authenticated && !c.multi.open && !c.onlyListens() && c.replyMode != skipNext && !c.tracking.caching
+}
+
+func (c *conn) runBatch() {
+	b := &c.batch
+	switch {
+	case len(b.commands) == 0:
+		return
+	case b.publishing:
+		c.publish(b.commands)
+	default:
+		c.runData(b.commands)
+	}
+	b.commands = b.commands[:0]
+}
+
+func (c *conn) runData(commands []fsm.Command) {
+	if c.tracking.tracker != nil {
+		defer c.trackReads(commands)()
+	}
+	c.data.Run(commands)
+}
+
+// Reply implements wave.Connection.
+func (c *conn) Reply(_ *fsm.Command, reply []byte) {
+	c.reply.Raw(reply)
+	c.sendIfLarge()
+}
+
+func (c *conn) sendIfLarge() {
+	if len(c.reply.Buf) < sendBytes {
+		return
+	}
+	if c.muted.Buf = nil; !c.nested {
+		c.check(c.out.Send(&c.replies))
+	}
+}

@@ -1,0 +1,135 @@
+package proxy
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/flotilla-cache/flotilla/fsm"
+	"github.com/flotilla-cache/flotilla/fsm/command"
+	"github.com/flotilla-cache/flotilla/internal/resp"
+)
+
+// Errors that several commands give.
+const (
+	errSyntax     = command.Error("ERR syntax error")
+	errNotInteger = command.Error("ERR value is not an integer or out of range")
+	errNoAuth     = command.Error("NOAUTH Authentication required.")
+)
+
+// handler runs a command that the proxy serves, whose arity is right. It writes
+// to the connection's reply, or else returns an error that is the reply.
+type handler func(c *conn, cmd *fsm.Command) error
+
+// bind gives the rows of the table their handlers.
+func bind(table *command.Table) []handler {
+	named := map[string]handler{}
+	for _, group := range []map[string]handler{
+		sessionHandlers(), clientHandlers(), trackingHandlers(), transactionHandlers(),
+		pubSubHandlers(), scriptHandlers(), serverHandlers(),
+	} {
+		maps.Copy(named, group)
+	}
+	handlers := make([]handler, len(table.All()))
+	for name, h := range named {
+		handlers[table.Named(name).ID] = h
+	}
+	return handlers
+}
+
+// runAlone runs a command after the batch, or gives the error of its lookup.
+func (c *conn) runAlone(cmd *fsm.Command, err error) {
+	if c.runBatch(); c.closing || isWebRequest(cmd.Args[0]) {
+		c.closing = true
+		return
+	}
+	skipped := c.replyMode == skipNext
+	if skipped {
+		c.replyMode, c.reply = repliesOn, &c.muted
+	}
+	if err == nil {
+		err = c.permit(cmd)
+	}
+	switch {
+	case err != nil:
+		c.refuse(cmd.Spec, err)
+	case c.multi.open && !endsQueuing(cmd.Spec):
+		c.enqueue(cmd)
+	case cmd.Spec.Is(command.Blocking) && isData(cmd.Spec):
+		c.runBlocking(cmd)
+	case isData(cmd.Spec):
+		c.runData([]fsm.Command{*cmd})
+	default:
+		c.runHandler(cmd)
+	}
+	if c.tracking.caching && !c.multi.open && (cmd.Spec == nil || cmd.Spec.Name != "client|caching") {
+		c.tracking.caching = false
+	}
+	if c.sendIfLarge(); skipped {
+		c.setReplyMode(c.replyMode)
+	}
+}
+
+// isWebRequest spots what a browser sends, before the lines of its body could
+// run as commands.
+func isWebRequest(name []byte) bool { return is(name, "post") || is(name, "host:") }
+
+// permit checks a command against the connection's state.
+func (c *conn) permit(cmd *fsm.Command) error {
+	switch spec := cmd.Spec; {
+	case !c.authenticated && !spec.Is(command.NoAuth):
+		return errNoAuth
+	case c.multi.open && spec.Is(command.NoMulti):
+		return command.Error("ERR Command not allowed inside a transaction")
+	case c.onlyListens() && !suitsListener(spec):
+		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", spec.Name)
+	}
+	return nil
+}
+
+// refuse answers a command that may not run, which dooms an open transaction.
+func (c *conn) refuse(spec *command.Spec, err error) {
+	if c.multi.doomed = c.multi.open; spec != nil && spec.Name == "exec" {
+		c.endTransaction()
+		err = errorf("EXECABORT Transaction discarded because of: %s", strings.TrimPrefix(err.Error(), "ERR "))
+	}
+	c.reply.Error(err.Error())
+}
+
+func (c *conn) runHandler(cmd *fsm.Command) {
+	h := c.server.handlers[cmd.Spec.ID]
+	if h == nil {
+		c.reply.Error(fmt.Sprintf("ERR unknown command '%s'", cmd.Spec.Name))
+	} else if err := h(c, cmd); err != nil {
+		c.reply.Error(err.Error())
+	}
+}
+
+// Serve implements wave.Connection.
+func (c *conn) Serve(cmd *fsm.Command, out *resp.Writer) {
+	reply, nested := c.reply, c.nested
+	c.reply, c.nested = out, true
+	c.runHandler(cmd)
+	c.reply, c.nested = reply, nested
+}
+
+// ok gives the reply of a command that has succeeded, unless there is an error.
+func (c *conn) ok(err error) error {
+	if err == nil {
+		c.reply.OK()
+	}
+	return err
+}
+
+// is compares an argument with a word, in any letter case.
+func is(arg []byte, word string) bool {
+	return len(arg) == len(word) && bytes.EqualFold(arg, []byte(word))
+}
+
+func errorf(format string, args ...any) error { return command.Error(fmt.Sprintf(format, args...)) }
+
+// errSubcommand is Redis's reply to options that a subcommand does not take.
+func errSubcommand(cmd *fsm.Command) error {
+	return errorf("ERR unknown subcommand or wrong number of arguments for '%.128s'. Try %s HELP.", cmd.Args[1], bytes.ToUpper(cmd.Args[0]))
+}

@@ -1,0 +1,177 @@
+// Package proxy serves Redis clients. It reads their pipelines, hands data
+// commands to package wave in batches, and itself answers the commands that are
+// about a connection, pub/sub or the server.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/flotilla-cache/flotilla/cluster"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/cluster/poll"
+	"github.com/flotilla-cache/flotilla/cluster/wave"
+	"github.com/flotilla-cache/flotilla/proxy/tracking"
+)
+
+const (
+	// A client's id is its node's placement number above a counter, so any node
+	// can find it. That stays below 2^53, where JavaScript would round it.
+	counterBits = 36
+	// acceptPause follows a failed accept, such as one for want of descriptors.
+	acceptPause = 100 * time.Millisecond
+	// pollTimeout is how long other nodes have to answer about themselves.
+	pollTimeout = time.Second
+)
+
+// Config describes a Server.
+type Config struct {
+	Cluster *cluster.Node
+	// Password is that of the default user, or empty for none.
+	Password string
+	// Version is Flotilla's own.
+	Version string
+	Logger  *slog.Logger
+}
+
+// Server is one node's proxy. It is safe for concurrent use.
+type Server struct {
+	Config
+	backend  *wave.Backend
+	handlers []handler // by the ID of a command's row
+	trackers *tracking.Table
+	started  time.Time
+
+	listing      poll.Topic[clientFilter, string]
+	killing      poll.Topic[clientFilter, int]
+	unblocking   poll.Topic[unblocking, bool]
+	invalidating poll.Topic[invalidations, bool]
+
+	// stopping ends at Shutdown.
+	stopping context.Context
+	stop     context.CancelFunc
+	serving  sync.WaitGroup
+
+	mu        sync.RWMutex
+	listeners []net.Listener
+	conns     map[uint64]*conn
+	counter   uint64
+}
+
+// New returns a server on a node that has yet to join its cluster.
+func New(config Config) *Server {
+	backend, desk := config.Cluster.Backend(), config.Cluster.Desk()
+	s := &Server{
+		Config: config, backend: backend, handlers: bind(backend.Table), trackers: tracking.NewTable(backend.Bus),
+		started: time.Now(), conns: map[uint64]*conn{},
+	}
+	// Starting from the time keeps a restarted node from soon repeating an id.
+	s.counter = uint64(s.started.Unix())
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.listing = poll.NewTopic(desk, "client-list", s.listClients)
+	s.killing = poll.NewTopic(desk, "client-kill", s.killClients)
+	s.unblocking = poll.NewTopic(desk, "client-unblock", s.unblockClient)
+	s.invalidating = poll.NewTopic(desk, "invalidate", s.deliverInvalidations)
+	config.Cluster.Meta().Links().Watch(peer.Hooks{Up: s.resumeRedirects, Down: func(peer.NodeID) { s.trackers.InvalidateAll() }})
+	return s
+}
+
+// Serve accepts clients, once the node has joined, until the listener is closed.
+// Several listeners may be served at once.
+func (s *Server) Serve(listener net.Listener) error {
+	s.mu.Lock()
+	s.listeners = append(s.listeners, listener)
+	s.mu.Unlock()
+	for failing := false; s.stopping.Err() == nil; {
+		socket, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			break
+		}
+		if err == nil {
+			err = s.admit(socket.(*net.TCPConn))
+		}
+		if err != nil && !failing {
+			s.Logger.Warn("cannot accept clients", "error", err)
+		}
+		if failing = err != nil; failing {
+			time.Sleep(acceptPause)
+		}
+	}
+	return net.ErrClosed
+}
+
+func (s *Server) admit(socket *net.TCPConn) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping.Err() != nil {
+		return socket.Close()
+	}
+	membership := s.Cluster.Meta()
+	self, _ := membership.State().Member(membership.Self())
+	s.counter++
+	c, err := newConn(s, socket, self.Replica.Placement<<counterBits|s.counter%(1<<counterBits))
+	if err != nil {
+		return errors.Join(err, socket.Close())
+	}
+	s.conns[c.id] = c
+	s.serving.Go(c.serve)
+	return nil
+}
+
+// nodeOf returns the node on which a client would be connected, or zero.
+func (s *Server) nodeOf(client uint64) peer.NodeID {
+	for _, member := range s.Cluster.Meta().State().Members {
+		if member.Replica.Placement == client>>counterBits {
+			return member.ID
+		}
+	}
+	return 0
+}
+
+func (s *Server) conn(id uint64) *conn {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.conns[id]
+}
+
+func (s *Server) allConns() []*conn {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(s.conns))
+}
+
+func (s *Server) forget(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c.id)
+}
+
+// Shutdown stops accepting, answers every command that has begun and closes each
+// connection between two commands. When ctx ends it closes those that are left.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.mu.Lock()
+	s.stop()
+	for _, listener := range s.listeners {
+		_ = listener.Close()
+	}
+	s.mu.Unlock()
+	for _, c := range s.allConns() {
+		c.in.Interrupt()
+	}
+	defer context.AfterFunc(ctx, func() {
+		for _, c := range s.allConns() {
+			c.kill()
+		}
+	})()
+	s.serving.Wait()
+}
+
+func pollContext() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), pollTimeout)
+}
