@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/flotilla-cache/flotilla/node"
+)
+
+const (
+	defaultPort   = 6379
+	answerTimeout = 10 * time.Second
+)
+
+// target holds the flags of each command that talks to a running cluster.
+type target struct {
+	Addr     string        `default:"127.0.0.1:6379" help:"Client address of any node."`
+	Password node.Password `embed:""`
+}
+
+// connect returns a client that never repeats a command by itself.
+func (t *target) connect() (*redis.Client, error) {
+	password, err := t.Password.Read()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := strconv.Atoi(t.Addr); err == nil {
+		t.Addr = net.JoinHostPort("127.0.0.1", t.Addr)
+	}
+	t.Addr = node.WithPort(t.Addr, strconv.Itoa(defaultPort))
+	logging.Disable() // it would repeat the errors that it returns
+	return redis.NewClient(&redis.Options{
+		Addr: t.Addr, Password: password, Protocol: 2, DisableIdentity: true,
+		MaxRetries: -1, DialerRetries: 1, ReadTimeout: answerTimeout,
+	}), nil
+}
+
+// explain turns the error of a command into one that says what to do.
+func (t *target) explain(err error) error {
+	failed, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case isNetwork && failed.Op == "dial":
+		return fmt.Errorf("cannot reach a node at %s (--addr): %w", t.Addr, failed.Err)
+	case isNetwork && failed.Timeout():
+		return fmt.Errorf("%s does not answer: it may be waiting to found or join a cluster, which its log would say", t.Addr)
+	case redis.HasErrorPrefix(err, "NOAUTH"):
+		return fmt.Errorf("%s needs a password: set --password or --password-file", t.Addr)
+	case redis.HasErrorPrefix(err, "WRONGPASS"):
+		return fmt.Errorf("%s refused the password", t.Addr)
+	case redis.HasErrorPrefix(err, "unknown command"):
+		return fmt.Errorf("the server at %s is not Flotilla", t.Addr)
+	}
+	return fmt.Errorf("%s: %w", t.Addr, err)
+}

@@ -1,0 +1,74 @@
+// Flotilla is a distributed cache that Redis clients take for one Redis.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// Exit codes other than zero.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// release is set by the linker in a released binary.
+var release string
+
+type commandLine struct {
+	Dev    devCommand    `cmd:"" help:"Run a whole cluster in this process, to try it out or develop against."`
+	Serve  serveCommand  `cmd:"" help:"Run one node."`
+	Status statusCommand `cmd:"" help:"Show the nodes and shards of a cluster, and what is wrong with it."`
+
+	Version kong.VersionFlag `env:"-" help:"Print the version."`
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
+
+	args := os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := newParser(ctx, new(commandLine)).Parse(args)
+	if err != nil {
+		exit(exitUsage, err)
+	}
+	if err := command.Run(); err != nil {
+		exit(exitFailure, err)
+	}
+}
+
+func newParser(ctx context.Context, line *commandLine) *kong.Kong {
+	return kong.Must(line,
+		kong.Name("flotilla"),
+		kong.Description("A distributed cache that Redis clients take for one Redis."),
+		kong.DefaultEnvars("FLOTILLA"),
+		kong.Vars{"version": "flotilla " + version()},
+		kong.BindFor(ctx),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
+	)
+}
+
+func exit(code int, err error) {
+	fmt.Fprintln(os.Stderr, "flotilla:", strings.ReplaceAll(err.Error(), "\n", "; "))
+	os.Exit(code)
+}
+
+func version() string {
+	if release != "" {
+		return release
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return "devel"
+}
