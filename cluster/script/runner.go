@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	lua "github.com/yuin/gopher-lua"
@@ -145,9 +146,11 @@ func (r *Runner) run(j job) (*vm.Error, error) {
 	r.job = j
 	r.machine.Begin()
 	err := r.machine.Run(r.entry)
-	r.machine.End()
 	inHost := r.job.inHost
-	r.forget()
+	r.job = job{}
+	if r.machine.End() {
+		r.forget()
+	}
 	switch cause := err.(type) { //nolint:errorlint // the Machine wraps nothing, and a Host's error must pass whatever it wraps
 	case nil:
 		return nil, nil
@@ -172,15 +175,12 @@ func (r *Runner) run(j job) (*vm.Error, error) {
 	return nil, err
 }
 
-// forget lets go of all that the job brought or grew.
+// forget lets go of all that a job brought or grew. After a light job that is
+// not worth its time, as the next job replaces it all.
 func (r *Runner) forget() {
-	const keptArgBytes = 64 << 10
-	r.job = job{}
 	r.scriptGlobals.RawSetString("KEYS", lua.LFalse)
 	r.scriptGlobals.RawSetString("ARGV", lua.LFalse)
-	if cap(r.argBytes) > keptArgBytes {
-		r.args, r.argBytes = nil, nil
-	}
+	r.args, r.argBytes = nil, nil
 }
 
 // enter is the bottom of every job's stack.
@@ -189,25 +189,34 @@ func (r *Runner) enter(c vm.Call) int {
 	var result lua.LValue
 	if j.script != nil {
 		r.library.Reset(r.scriptGlobals)
-		r.scriptGlobals.RawSetString("KEYS", stringList(j.keys))
-		r.scriptGlobals.RawSetString("ARGV", stringList(j.args))
+		r.scriptGlobals.RawSetString("KEYS", stringList(c, j.keys))
+		r.scriptGlobals.RawSetString("ARGV", stringList(c, j.args))
 		result = c.Invoke(j.script.program.Closure(r.scriptGlobals))
 	} else {
 		r.runLibraryBody(c)
 		if j.function == nil {
 			return 0
 		}
-		result = c.Invoke(j.callback, stringList(j.keys), stringList(j.args))
+		result = c.Invoke(j.callback, stringList(c, j.keys), stringList(c, j.args))
 	}
 	c.Push(result)
 	encoder{c, j.out, j.version}.value(result, 0)
 	return 0
 }
 
-func stringList(items [][]byte) *lua.LTable {
+// stringList copies items into one allocation, which a table's strings share.
+func stringList(c vm.Call, items [][]byte) *lua.LTable {
+	size := 0
+	for _, item := range items {
+		size += len(item)
+	}
+	c.Spend(size + len(items)*vm.SlotBytes)
+	var all strings.Builder
+	all.Grow(size)
 	table := vm.NewTable(len(items), 0)
 	for i, item := range items {
-		table.RawSetInt(i+1, lua.LString(item))
+		all.Write(item)
+		table.RawSetInt(i+1, lua.LString(all.String()[all.Len()-len(item):]))
 	}
 	return table
 }

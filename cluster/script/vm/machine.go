@@ -53,7 +53,9 @@ const (
 	// maxStackSlots bounds the values on one thread's stack.
 	maxStackSlots = 1 << 18
 	// keptThreads is how many threads stay allocated between programs.
-	keptThreads   = 2
+	keptThreads = 3
+	// heavyBytes is how much of a program's data may stay until the next one runs.
+	heavyBytes    = 64 << 10
 	checkInterval = 5 * time.Millisecond
 )
 
@@ -142,8 +144,9 @@ func (m *Machine) Begin() {
 	m.memory = memory{headroom: m.limits.MemoryBytes}
 }
 
-// End drops all that the program left behind.
-func (m *Machine) End() {
+// End drops all that the program left behind. It reports whether the program
+// used so much memory that the caller should let go of its values too.
+func (m *Machine) End() (heavy bool) {
 	if len(m.coroutines) > 0 {
 		m.stopCoroutines()
 	}
@@ -151,6 +154,25 @@ func (m *Machine) End() {
 		clear(m.threads[keptThreads:])
 		m.threads = m.threads[:keptThreads]
 	}
+	if heavy = m.memory.spent > heavyBytes; heavy {
+		for _, thread := range m.threads {
+			overwriteFrames(thread, lua.FramesPerSegment)
+		}
+	}
+	return heavy
+}
+
+// overwriteFrames makes nested calls on an idle thread. gopher-lua does not clear
+// a frame that returns, whose closure would keep the program's data alive.
+func overwriteFrames(thread *lua.LState, depth int) {
+	if depth == 0 {
+		return
+	}
+	thread.Push(&lua.LFunction{IsG: true, GFunction: func(*lua.LState) int {
+		overwriteFrames(thread, depth-1)
+		return 0
+	}})
+	thread.Call(0, 0)
 }
 
 // Kill ends the current program with ErrKilled. It does nothing between programs.

@@ -20,6 +20,8 @@ import (
 // one tick's allocations and the smallest headroom.
 type memory struct {
 	headroom int
+	// spent is all that the program may have allocated, garbage included.
+	spent int
 	// unseen is what running native functions have reserved. They may hold it in
 	// Go variables, where the walk does not look.
 	unseen int
@@ -42,7 +44,7 @@ func (m *Machine) Reserve(bytes int) {
 		m.Abort(ErrMemoryLimit)
 	}
 	m.memory.unseen += bytes
-	m.spend(bytes)
+	m.Spend(bytes)
 	m.Tick()
 }
 
@@ -52,11 +54,13 @@ func (m *Machine) checkHeap() {
 	before := m.memory.allocated
 	m.memory.allocated = sample[0].Value.Uint64()
 	if before != 0 {
-		m.spend(int(m.memory.allocated - before))
+		m.Spend(int(m.memory.allocated - before))
 	}
 }
 
-func (m *Machine) spend(bytes int) {
+// Spend announces an allocation that the walk will find if it stays live.
+func (m *Machine) Spend(bytes int) {
+	m.memory.spent += bytes
 	if m.memory.headroom -= bytes; m.memory.headroom >= 0 {
 		return
 	}
