@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/flotilla-cache/flotilla/fsm/hash"
@@ -20,6 +21,7 @@ func sortRows() []Spec {
 	const acl = ACLList | ACLSet | ACLSortedSet | ACLDangerous
 	differs := []string{
 		"ALPHA compares bytes, as Redis does in the C locale, so that all replicas agree. It goes on past a zero byte, where Redis stops and leaves the order open.",
+		"Only the weights can fail a numeric sort. Redis 7.4 also fails one when the last number that it read, for any command, was out of range.",
 		"A set with a BY that has no `*` comes in byte order, as it does in a Redis script.",
 		"GET patterns may gather at most 1 GiB, so that one command cannot exhaust every replica's memory.",
 	}
@@ -188,7 +190,9 @@ func (q *sortQuery) weigh(c *Call, item *sortItem) error {
 		return nil
 	}
 	number, inRange, ok := parseCString(weight)
-	if !ok || !inRange {
+	// Unlike other commands, SORT also refuses a number too small for full precision.
+	const leastNormal = 0x1p-1022
+	if !ok || !inRange || (number != 0 && math.Abs(number) < leastNormal) {
 		return Error("ERR One or more scores can't be converted into double")
 	}
 	item.number, item.text = number, item.element

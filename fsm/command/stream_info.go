@@ -15,7 +15,7 @@ func streamInfoRows() []Spec {
 		{Name: "xinfo", Arity: -2, Summary: "Describes streams."},
 		{Name: "xinfo|stream", Arity: -3, Flags: ReadOnly, KeyAt: key, Run: xinfoStream,
 			Usage: "<key> [FULL [COUNT <count>]]", Summary: "Describes a stream, briefly or with its entries and groups.",
-			Differs: []string{"`radix-tree-nodes` is always `radix-tree-keys` plus one, as there is no radix tree."}},
+			Differs: []string{"`radix-tree-nodes` is always `radix-tree-keys` plus one, as there is no radix tree. Neither counts a node that trimming has emptied, which Redis may keep."}},
 		{Name: "xinfo|groups", Arity: 3, Flags: ReadOnly, KeyAt: key, Run: xinfoGroups,
 			Usage: "<key>", Summary: "Lists a stream's groups and how far behind they are."},
 		{Name: "xinfo|consumers", Arity: 4, Flags: ReadOnly, KeyAt: key, Run: xinfoConsumers,
