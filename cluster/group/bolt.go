@@ -162,9 +162,9 @@ func (l *boltLog) StoreLogs(entries []*raft.Log) error {
 	return l.BoltStore.StoreLogs(stored)
 }
 
-func (l *boltLog) Room(int) error { return nil }
-func (l *boltLog) Sync() error    { return nil }
-func (l *boltLog) Close() error   { return nil }
+func (l *boltLog) Room() (int, error) { return unlimitedRoom, nil }
+func (l *boltLog) Sync() error        { return nil }
+func (l *boltLog) Close() error       { return nil }
 
 func (l *boltLog) BytesAfter(index uint64) int64 {
 	first, _ := l.FirstIndex() // these fail only once the database is closed

@@ -172,12 +172,12 @@ func decodeRequest(body []byte) (request *raft.AppendEntriesRequest, goal uint64
 type appendAnswer struct {
 	raft.AppendEntriesResponse
 	caughtUp bool
-	full     bool // its log cannot grow
+	room     int // as the log's Room gives it
 }
 
 func (a *appendAnswer) appendTo(dst []byte) []byte {
-	dst = binary.AppendUvarint(binary.AppendUvarint(dst, a.Term), a.LastLog)
-	for _, flag := range [...]bool{a.Success, a.NoRetryBackoff, a.caughtUp, a.full} {
+	dst = binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(dst, a.Term), a.LastLog), uint64(a.room))
+	for _, flag := range [...]bool{a.Success, a.NoRetryBackoff, a.caughtUp} {
 		dst = wire.AppendBool(dst, flag)
 	}
 	return dst
@@ -185,6 +185,7 @@ func (a *appendAnswer) appendTo(dst []byte) []byte {
 
 func (a *appendAnswer) decode(body []byte) error {
 	r := wire.NewReader(body)
-	a.Term, a.LastLog, a.Success, a.NoRetryBackoff, a.caughtUp, a.full = r.Uvarint(), r.Uvarint(), r.Bool(), r.Bool(), r.Bool(), r.Bool()
+	a.Term, a.LastLog, a.room = r.Uvarint(), r.Uvarint(), int(min(r.Uvarint(), unlimitedRoom))
+	a.Success, a.NoRetryBackoff, a.caughtUp = r.Bool(), r.Bool(), r.Bool()
 	return r.Finish()
 }

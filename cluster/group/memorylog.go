@@ -113,6 +113,6 @@ func (l *memoryLog) Compact(through uint64, trailBytes int64) error {
 	return nil
 }
 
-func (l *memoryLog) Room(int) error { return nil }
-func (l *memoryLog) Sync() error    { return nil }
-func (l *memoryLog) Close() error   { return nil }
+func (l *memoryLog) Room() (int, error) { return unlimitedRoom, nil }
+func (l *memoryLog) Sync() error        { return nil }
+func (l *memoryLog) Close() error       { return nil }

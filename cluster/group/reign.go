@@ -26,8 +26,12 @@ type Reign struct {
 	done    chan struct{}
 	begun   atomic.Bool
 	expiry  atomic.Int64 // a moment
-	cramped atomic.Bool  // so many followers lack disk space that nothing would commit
+	cramped atomic.Bool  // no majority has disk space
 	deposed atomic.Bool  // Raft is to step down
+
+	// The commit index that checkRoom last saw, and since when entries have waited behind it.
+	stuckIndex uint64
+	stuckSince moment
 
 	mu        sync.Mutex
 	ended     bool
@@ -41,7 +45,7 @@ type follower struct {
 	answered      moment // zero after a failure
 	level         moment // it held all that was committed, and kept up in applying it
 	match         uint64
-	full          bool   // its log cannot grow
+	room          int    // for proposals, in its log
 	installing    uint64 // the index of a snapshot on its way, or 0
 }
 
@@ -144,7 +148,7 @@ func (r *Reign) Propose(data []byte) error {
 	if err := r.group.store.room(len(data)); err != nil {
 		return err
 	}
-	if r.cramped.Load() {
+	if r.Cramped() && !r.majorityHasRoom(len(data)+proposalOverhead) {
 		return errFollowersFull
 	}
 	r.group.raft.Apply(data, 0)
@@ -187,7 +191,7 @@ func leaseFor(timeout time.Duration) time.Duration { return timeout / 10 * 9 }
 func (r *Reign) follower(id raft.ServerID) *follower {
 	f := r.followers[id]
 	if f == nil {
-		f = &follower{}
+		f = &follower{room: unlimitedRoom}
 		r.followers[id] = f
 	}
 	return f
@@ -204,7 +208,7 @@ func (r *Reign) note(id raft.ServerID, change func(*follower)) {
 func (r *Reign) noteAnswer(id raft.ServerID, request *raft.AppendEntriesRequest, answer appendAnswer, sent moment, timeout time.Duration) {
 	until := sent + leaseFor(min(timeout, r.group.timeout))
 	r.note(id, func(f *follower) {
-		f.answered, f.full = max(f.answered, sent), answer.full
+		f.answered, f.room = max(f.answered, sent), answer.room
 		if !answer.Success || answer.Term != r.term {
 			return
 		}
@@ -217,6 +221,9 @@ func (r *Reign) noteAnswer(id raft.ServerID, request *raft.AppendEntriesRequest,
 			f.level = sent
 		}
 	})
+	if answer.room < unlimitedRoom {
+		r.updateCramped()
+	}
 	if until-moment(r.expiry.Load()) > r.group.timeout/30 { // not worth the work at every append
 		r.renewLease()
 	}
@@ -235,7 +242,7 @@ func (r *Reign) followerStatuses() []FollowerStatus {
 		r.note(server.ID, func(f *follower) {
 			statuses = append(statuses, FollowerStatus{
 				ID: replicaOf(server.ID), Voter: server.Suffrage == raft.Voter, Lag: last - min(f.match, last),
-				Reachable: g.recent(f.answered), CaughtUp: g.recent(f.answered) && g.recent(f.level) && !f.full,
+				Reachable: g.recent(f.answered), CaughtUp: g.recent(f.answered) && g.recent(f.level) && f.room == unlimitedRoom,
 			})
 		})
 	}

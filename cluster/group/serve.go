@@ -114,7 +114,8 @@ func (s *session) answerAppend(body []byte) error {
 	if err != nil {
 		return err
 	}
-	answer := appendAnswer{AppendEntriesResponse: *response, full: s.group.store.full()}
+	answer := appendAnswer{AppendEntriesResponse: *response}
+	answer.room, _ = s.group.store.log.Room()
 	if response.Term == request.Term {
 		answer.caughtUp = s.group.machine.chase(goal)
 	}

@@ -23,7 +23,7 @@ type entryLog interface {
 	StoreLogs(entries []*raft.Log) error
 	DeleteRange(from, through uint64) error
 	Sync() error
-	Room(bytes int) error
+	Room() (bytes int, shortage error)
 	BytesAfter(index uint64) int64
 	Compact(through uint64, trailBytes int64) error
 	Close() error

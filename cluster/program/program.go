@@ -39,6 +39,8 @@ var (
 	ErrDropped = errors.New("the unit was dropped")
 	// ErrTooLarge is the reply to a unit that is too large to log or to answer.
 	ErrTooLarge error = command.Error("ERR the writes or replies of one transaction or script are limited to 960 MiB: none of its writes were applied")
+	// ErrDiskFull is the reply to a unit that writes to a shard whose log cannot grow.
+	ErrDiskFull error = command.Error("MISCONF the disks of most replicas of this shard are full: writes are refused until there is room, and this one was not applied")
 )
 
 // Environment is what units need beside keys.
@@ -98,7 +100,7 @@ func Refuse(p *protocol.Program, out *protocol.Outcome, err error) {
 }
 
 func isLimit(err error) bool {
-	for _, limit := range []error{ErrTooLarge, script.ErrTimeLimit, script.ErrMemoryLimit, script.ErrKilled, script.ErrInternal} {
+	for _, limit := range []error{ErrTooLarge, ErrDiskFull, script.ErrTimeLimit, script.ErrMemoryLimit, script.ErrKilled, script.ErrInternal} {
 		if errors.Is(err, limit) {
 			return true
 		}

@@ -14,6 +14,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -184,20 +185,18 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 	return nil
 }
 
-// Room returns an error if no further segment can be made, as on a full disk, and
-// so many bytes would eat into the last of the present one. Callers that ask before
-// they store keep that for small entries, and the log recovers once there is space.
-func (l *Log) Room(bytes int) error {
+// Room returns math.MaxInt, unless no further segment can be made, as on a full disk.
+// Then it says why, and how many bytes fit before the last of the present segment.
+// Callers that ask before they store keep that for small entries, and the log
+// recovers once there is space.
+func (l *Log) Room() (bytes int, shortage error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.shortage == nil {
-		return nil
+		return math.MaxInt, nil
 	}
 	s := l.current()
-	if s.used+batchBytes(l.cache[len(l.cache)-l.unsynced:])+int64(bytes) <= s.size-s.size/reserveShare {
-		return nil
-	}
-	return l.shortage
+	return int(max(s.size-s.size/reserveShare-s.used-batchBytes(l.cache[len(l.cache)-l.unsynced:]), 0)), l.shortage
 }
 
 func cachedBytes(entry *raft.Log) int64 {
@@ -284,7 +283,7 @@ func (l *Log) write(records []raft.Log) (location, error) {
 	}
 	l.sealed = records[0].Type == typeSeal
 	s.used += int64(len(data))
-	if l.needsNext() && l.shortage == nil {
+	if l.next == nil && l.shortage == nil {
 		l.wakeJanitor()
 	}
 	return start, nil

@@ -41,7 +41,7 @@ func entryAt(index, term uint64) *raft.Log {
 func settle(l *Log) {
 	for {
 		l.mu.Lock()
-		busy := l.err == nil && (l.needsNext() || len(l.retired) > 0)
+		busy := l.err == nil && (l.next == nil || len(l.retired) > 0)
 		l.mu.Unlock()
 		if !busy {
 			return

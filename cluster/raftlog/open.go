@@ -26,6 +26,7 @@ func Open(dir disk.Dir, options Options) (*Log, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
+	l.wakeJanitor()
 	go (&janitor{log: l}).run(ctx)
 	return l, nil
 }

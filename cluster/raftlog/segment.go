@@ -92,8 +92,6 @@ func (l *Log) discard(spare *segment) error {
 	return errors.Join(spare.file.Close(), l.dir.Remove(spare.spareName()))
 }
 
-func (l *Log) needsNext() bool { return l.next == nil && l.current().used > l.current().size/2 }
-
 func (l *Log) wakeJanitor() {
 	select {
 	case l.wake <- struct{}{}:
@@ -157,10 +155,11 @@ func (j *janitor) recycle() {
 	}
 }
 
+// prepareNext runs a whole segment ahead, which is the warning that a full disk gives.
 func (j *janitor) prepareNext() {
 	l := j.log
 	l.mu.Lock()
-	needed, current := l.needsNext() && l.err == nil, *l.current()
+	needed, current := l.next == nil && l.err == nil, *l.current()
 	l.mu.Unlock()
 	if !needed {
 		return

@@ -74,7 +74,13 @@ func (s *sequencer) serveQueue(queue []call, add func(call, protocol.Batch, []by
 	return left
 }
 
-func (s *sequencer) addBatches() { s.batches = s.serveQueue(s.batches, s.addBatch) }
+func (s *sequencer) addBatches() {
+	if s.cramped {
+		s.batches = s.serveQueue(s.batches, s.deferBatch)
+	} else {
+		s.batches = s.serveQueue(s.batches, s.addBatch)
+	}
+}
 
 // addBatch logs runs as they came. It decodes them only while keys are locked.
 func (s *sequencer) addBatch(c call, batch protocol.Batch, runs []byte) {

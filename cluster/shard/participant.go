@@ -137,6 +137,9 @@ func (s *sequencer) fetch(p *part, values []fsm.Value, out *protocol.Outcome) er
 }
 
 func (s *sequencer) put(p *part, values []fsm.Value) error {
+	if s.cramped {
+		return program.ErrDiskFull
+	}
 	for i := range values {
 		if p.effects = p.effects.Put(p.client, &values[i]); len(p.effects) > fsm.MaxReplyBytes {
 			return program.ErrTooLarge

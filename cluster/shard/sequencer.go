@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 	"github.com/flotilla-cache/flotilla/internal/clock"
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
 // Rounds
@@ -68,6 +70,8 @@ type round struct {
 	// afterwards holds what to do, under the read lock, once the entry has applied.
 	afterwards []func()
 	needsLease bool
+	// cramped says that the disks are full, and unlogged that they did not take the entry.
+	cramped, unlogged bool
 	// again starts the next round without waiting for a call.
 	again bool
 }
@@ -143,6 +147,7 @@ func (s *sequencer) underLock(step func()) bool {
 func (s *sequencer) build() {
 	s.number++
 	s.began, s.now, s.needsLease, s.again = time.Now(), clock.Now().UnixMilli(), false, false
+	s.cramped = s.reign.Cramped()
 	s.entry.Begin(fsm.Header{Term: s.reign.Term(), Now: s.now, Seed: rand.Uint64()})
 	s.calls = s.inbox.take(s.calls)
 	for _, c := range s.calls {
@@ -183,7 +188,8 @@ func (s *sequencer) dispatch(c call) {
 // propose logs the entry, and reports whether it has applied.
 func (s *sequencer) propose() bool {
 	for record := range s.entry.Records {
-		if s.reign.Propose(record) != nil {
+		if err := s.reign.Propose(record); err != nil {
+			s.unlogged = errors.Is(err, group.ErrDiskFull)
 			return false
 		}
 		select {
@@ -252,7 +258,9 @@ func (s *sequencer) resign() {
 		untouched = append(untouched, c.call)
 	}
 	for i := range s.late {
-		s.late[i].status, s.late[i].body = protocol.Deposed, nil
+		if s.late[i].status, s.late[i].body = protocol.Deposed, nil; s.unlogged {
+			s.late[i].status, s.late[i].body = protocol.NotLeader, wire.AppendUint64(nil, 0)
+		}
 	}
 	s.send(s.early)
 	s.send(s.late)

@@ -31,6 +31,9 @@ func (t *trial) run(s *sequencer, c *fsm.Command, db int, out *resp.Writer) (*co
 		s.host.count(result.Hits, result.Misses)
 		return result.Wait, nil
 	}
+	if s.cramped && c.Spec.Is(command.Write) {
+		return nil, program.ErrDiskFull
+	}
 	if t.effects = t.effects.Command(t.client, db, request.Seed, c); len(t.effects) > fsm.MaxReplyBytes {
 		return nil, program.ErrTooLarge
 	}

@@ -43,7 +43,7 @@ func (s *sequencer) keepUp() {
 		s.expire(key.DB, []byte(key.Name))
 	}
 	u.expirable = nil
-	if due || u.sweeping {
+	if (due || u.sweeping) && !s.cramped {
 		s.sweep()
 	}
 	if due || s.entry.Size() > 0 {
