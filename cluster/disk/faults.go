@@ -17,6 +17,14 @@ const slowStep = 10 * time.Millisecond
 
 func dirAt(path string) Dir { return faultyDir{osDir(path)} }
 
+// BeforeCommit breaks a write, which may make its file grow, that does not go through a Dir.
+func BeforeCommit(path string, grows bool) error {
+	if grows && fault.Current().Disk == fault.Full {
+		return &fs.PathError{Op: "write", Path: path, Err: syscall.ENOSPC}
+	}
+	return (&volatileFile{path: path}).Sync()
+}
+
 // faultyDir follows the process's fault.Plan.
 type faultyDir struct{ osDir }
 

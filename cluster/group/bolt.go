@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -16,6 +18,7 @@ import (
 	"go.etcd.io/bbolt"
 	bbolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/flotilla-cache/flotilla/cluster/disk"
 	"github.com/flotilla-cache/flotilla/cluster/raftlog"
 	"github.com/flotilla-cache/flotilla/internal/wire"
 )
@@ -34,15 +37,10 @@ func verified(stored []byte) (value []byte, intact bool) {
 	return value, len(stored) >= checksumBytes && blockChecksum(value, 0) == binary.LittleEndian.Uint32(stored[len(value):])
 }
 
-// openBolt opens the replica's database, having let inspect read an existing one.
-// bbolt meets damaged pages with a panic or a fault, and a writable open visits
-// them on a goroutine of its own, where neither could be caught.
-func openBolt(config Config, inspect func(*raftboltdb.BoltStore) error) (db *raftboltdb.BoltStore, err error) {
-	dir, err := config.openDir(config.Dir)
-	if err != nil {
-		return nil, err
-	}
-	path := config.boltPath()
+// ReadBolt runs read, which opens an existing bbolt file read-only, and reports what
+// bbolt cannot make sense of as damage. It meets bad pages with a panic or a fault,
+// and a writable open visits them on a goroutine of its own, where neither could be caught.
+func ReadBolt(path string, read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		unreadable := errors.Is(err, bbolterrors.ErrInvalid) || errors.Is(err, bbolterrors.ErrChecksum) || errors.Is(err, bbolterrors.ErrVersionMismatch)
@@ -50,12 +48,50 @@ func openBolt(config Config, inspect func(*raftboltdb.BoltStore) error) (db *raf
 			err = &raftlog.DamageError{Path: path}
 		}
 	}()
+	if err := checkMetaPages(path); err != nil {
+		return err
+	}
+	return read()
+}
+
+// checkMetaPages wants both to be whole. bbolt takes a bad one for a torn write and
+// silently goes back one commit, which may be a vote. But the part in use is far
+// smaller than a sector, so it does not tear.
+func checkMetaPages(path string) error {
+	const start, pageSizeAt, checksumAt = 16, 8, 56
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	var meta [checksumAt + 8]byte
+	for page := range int64(2) {
+		offset := start + page*int64(binary.NativeEndian.Uint32(meta[pageSizeAt:]))
+		if _, err := file.ReadAt(meta[:], offset); err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		sum := fnv.New64a()
+		sum.Write(meta[:checksumAt])
+		if sum.Sum64() != binary.NativeEndian.Uint64(meta[checksumAt:]) {
+			return &raftlog.DamageError{Path: path, Offset: offset}
+		}
+	}
+	return nil
+}
+
+// openBolt opens the replica's database, having let inspect read an existing one.
+func openBolt(config Config, inspect func(*raftboltdb.BoltStore) error) (*raftboltdb.BoltStore, error) {
+	dir, err := config.openDir(config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	path := config.boltPath()
 	// The file gets its name when whole: raft-boltdb panics on one without its buckets.
 	if _, err = os.Stat(path); errors.Is(err, os.ErrNotExist) {
 		err = createBolt(path)
 	}
 	if err == nil {
-		err = errors.Join(dir.Sync(), readBolt(path, inspect))
+		err = errors.Join(dir.Sync(), ReadBolt(path, func() error { return inspectBolt(path, inspect) }))
 	}
 	if err != nil {
 		return nil, err
@@ -89,7 +125,7 @@ func createBolt(path string) error {
 	return os.Rename(temporary, path)
 }
 
-func readBolt(path string, inspect func(*raftboltdb.BoltStore) error) error {
+func inspectBolt(path string, inspect func(*raftboltdb.BoltStore) error) error {
 	db, err := newBoltStore(path, true)
 	if err != nil {
 		return err
@@ -158,6 +194,9 @@ func (l *boltLog) StoreLogs(entries []*raft.Log) error {
 	for i, entry := range entries {
 		l.count(entry)
 		stored[i] = &raft.Log{Index: entry.Index, Term: entry.Term, Type: entry.Type, Data: entry.Data, Extensions: entryChecksum(entry)}
+	}
+	if err := disk.BeforeCommit(l.path, true); err != nil {
+		return err
 	}
 	return l.BoltStore.StoreLogs(stored)
 }

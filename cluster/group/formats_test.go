@@ -28,6 +28,10 @@ func TestFlippedBitInBoltIsReported(t *testing.T) {
 	for _, text := range []string{"recognisable", "log kind", recordKey} { // in every copy, for old pages hold some
 		damaged[text] = bytes.ReplaceAll(whole, []byte(text), append([]byte{text[0] ^ 1}, text[1:]...))
 	}
+	for page, what := range []string{"the first meta page", "the second meta page"} {
+		damaged[what] = bytes.Clone(whole)
+		damaged[what][page*os.Getpagesize()+64] ^= 1
+	}
 	damaged["page headers"] = bytes.Clone(whole)
 	for page := 2 * os.Getpagesize(); page < len(whole); page += os.Getpagesize() {
 		damaged["page headers"][page+3] ^= 1

@@ -6,6 +6,7 @@ import (
 
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
+	"github.com/flotilla-cache/flotilla/cluster/disk"
 	"github.com/flotilla-cache/flotilla/cluster/raftlog"
 	"github.com/flotilla-cache/flotilla/internal/wire"
 )
@@ -67,6 +68,9 @@ func (v *voteStore) save() error {
 	}
 	record := wire.AppendBytes([]byte{recordVersion}, v.group.config.identity())
 	record = wire.AppendBytes(wire.AppendUint64(wire.AppendUint64(record, v.term), v.voteTerm), v.candidate)
+	if err := disk.BeforeCommit(v.group.config.boltPath(), false); err != nil {
+		return err
+	}
 	return v.db.Set([]byte(recordKey), withChecksum(record))
 }
 

@@ -40,10 +40,13 @@ type Cluster struct {
 	network *peer.Network
 	links   *peer.Links
 	host    *group.Host
-	group   *group.Group
 	gossip  *gossip.Gossip
 	tasks   *tasks
 	close   func() error
+
+	replica     atomic.Pointer[group.Group]
+	replicaDown atomic.Bool
+	stateDamage error // why there is no State, though this node is a member
 
 	accepted    atomic.Pointer[Layout] // the founding record, once it is on disk
 	linkChanged chan struct{}
@@ -85,11 +88,15 @@ func Open(config Config) (*Cluster, error) {
 
 func (c *Cluster) load() (err error) {
 	c.machine.log, c.machine.self = c.log, c.dir.identity.Node
-	if c.machine.store, err = openStore(c.dir.file(stateFile)); err != nil {
+	state, err := loadState(c.dir.file(stateFile))
+	if id := c.dir.identity; group.IsDamage(err) && id.Cluster != 0 && len(id.Peers) > 1 && !id.Removed {
+		c.stateDamage = err
+		return nil
+	}
+	if err != nil {
 		return err
 	}
-	state, err := c.machine.store.load()
-	if err != nil {
+	if c.machine.store, err = openStore(c.dir.file(stateFile)); err != nil {
 		return err
 	}
 	if id := c.dir.identity; id.Cluster != 0 && (state == nil || state.Cluster != id.Cluster) {
@@ -130,6 +137,11 @@ func (c *Cluster) SetJoin(addresses []string) { c.config.Join = addresses }
 // is called once, and must have returned before Close. Handlers and hooks start
 // to run just before it returns, and State is set by then.
 func (c *Cluster) Join(ctx context.Context) error {
+	if c.stateDamage != nil {
+		if err := c.fetchState(ctx); err != nil {
+			return err
+		}
+	}
 	if c.State() == nil {
 		c.network.Handle(peer.ServiceJoin, c.serveJoin)
 		state, err := c.enter(ctx)
@@ -169,14 +181,8 @@ func (c *Cluster) Join(ctx context.Context) error {
 }
 
 func (c *Cluster) start(state *State, self Member) (err error) {
-	config := group.Config{
-		Group: GroupID, Self: self.Replica, Dir: c.dir.file(groupFolder), StateMachine: &c.machine, Log: group.BoltLog,
-		ElectionTimeout: c.config.ElectionTimeout, SnapshotBytes: snapshotBytes, Logger: c.log.With("group", "metadata"),
-	}
-	if slices.Contains(state.FirstVoters, self.Replica) {
-		config.Voters = state.FirstVoters
-	}
-	if c.group, err = c.host.Open(config); err != nil {
+	keepReplica, err := c.startReplica(self.Replica)
+	if err != nil {
 		return err
 	}
 	c.network.SetCluster(state.Cluster) // from here on, serveJoin answers as a member
@@ -187,6 +193,7 @@ func (c *Cluster) start(state *State, self Member) (err error) {
 	c.links.Start()
 	c.linkTo(state)
 	c.tasks.start(func(ctx context.Context) { c.followMembers(ctx, state) })
+	c.tasks.start(keepReplica)
 	c.tasks.start(c.keepVoters)
 	c.tasks.start(c.keepMembership)
 	return nil
@@ -208,13 +215,10 @@ func (c *Cluster) Links() *peer.Links { return c.links }
 // Host returns the host on which shards open their replicas.
 func (c *Cluster) Host() *group.Host { return c.host }
 
-// Group returns this node's replica of the metadata group, to watch and report on.
-func (c *Cluster) Group() *group.Group { return c.group }
-
 // HandOver passes on the leadership of the metadata group, if this node has it
 // and another can take it.
 func (c *Cluster) HandOver(ctx context.Context) error {
-	err := c.group.HandOver(ctx)
+	err := c.Group().HandOver(ctx)
 	if errors.Is(err, group.ErrNotLeader) || errors.Is(err, group.ErrNoSuccessor) {
 		return nil
 	}

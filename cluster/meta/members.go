@@ -42,7 +42,7 @@ func (c *Cluster) Members() []MemberStatus {
 	defer a.mu.Unlock()
 	now, since := time.Now(), map[peer.NodeID]time.Time{}
 	// Without a leader, the silence may as well be this node's own isolation.
-	if _, led := c.group.Leader(); now.Sub(a.last) > watchGap || !led && len(c.links.ConnectedNodes()) == 0 {
+	if _, led := c.Group().Leader(); now.Sub(a.last) > watchGap || !led && len(c.links.ConnectedNodes()) == 0 {
 		a.since = nil
 	}
 	var statuses []MemberStatus

@@ -67,7 +67,7 @@ func (c *Cluster) keepMembership(ctx context.Context) {
 			return
 		case <-state.Changed():
 		case <-ticker.C:
-			if _, led := c.group.Leader(); !led && listed {
+			if _, led := c.Group().Leader(); !led && listed {
 				c.consult(ctx, question{Revision: &state.Revision})
 			}
 		}

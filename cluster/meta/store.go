@@ -4,10 +4,17 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"time"
 
+	"github.com/zeebo/xxh3"
 	"go.etcd.io/bbolt"
 	bbolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/flotilla-cache/flotilla/cluster/group"
+	"github.com/flotilla-cache/flotilla/cluster/raftlog"
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
 // Names of buckets and keys. Those that callers choose get a prefix, as bbolt
@@ -36,30 +43,76 @@ func openStore(path string) (store, error) {
 	return store{db}, nil
 }
 
-// load returns the saved state, or nil if there is none.
-func (st store) load() (state *State, err error) {
-	err = st.db.View(func(tx *bbolt.Tx) error {
-		root := tx.Bucket([]byte(rootBucket))
-		if root == nil {
-			return nil
+// loadState returns the saved state, or nil if there is none.
+func loadState(path string) (state *State, err error) {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return nil, nil
+	}
+	err = group.ReadBolt(path, func() error {
+		db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, ReadOnly: true})
+		if err != nil {
+			return fmt.Errorf("cannot open %s: %w", path, err)
 		}
-		if state, err = decodeHead(root.Get([]byte(headKey))); err != nil {
-			return err
-		}
-		for name, table := range state.tables {
-			if bucket := root.Bucket([]byte(tablePrefix + name)); bucket != nil {
-				cursor := bucket.Cursor()
-				for key, value := cursor.First(); key != nil; key, value = cursor.Next() {
-					table.entries.Load(string(key[len(keyPrefix):]), bytes.Clone(value))
-				}
+		defer db.Close()
+		return db.View(func(tx *bbolt.Tx) (err error) {
+			if root := tx.Bucket([]byte(rootBucket)); root != nil {
+				state, err = readState(root, &raftlog.DamageError{Path: path})
+			} else if name, _ := tx.Cursor().First(); name != nil {
+				err = &raftlog.DamageError{Path: path}
 			}
-		}
-		return nil
+			return err
+		})
 	})
+	return state, err
+}
+
+func readState(root *bbolt.Bucket, damage *raftlog.DamageError) (*State, error) {
+	stored, intact := unseal([]byte(headKey), root.Get([]byte(headKey)))
+	if !intact {
+		return nil, damage
+	}
+	in := wire.NewReader(stored)
+	entries := in.Uint64()
+	state, err := decodeHead(in.Rest())
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", st.db.Path(), err)
+		return nil, fmt.Errorf("%s: %w", damage.Path, err)
+	}
+	for name, table := range state.tables {
+		bucket := root.Bucket([]byte(tablePrefix + name))
+		if bucket == nil {
+			continue
+		}
+		cursor := bucket.Cursor()
+		for key, stored := cursor.First(); key != nil; key, stored = cursor.Next() {
+			value, intact := unseal(key, stored)
+			if !intact {
+				return nil, damage
+			}
+			table.entries.Load(string(key[len(keyPrefix):]), bytes.Clone(value))
+		}
+	}
+	if entries != state.entryCount() {
+		return nil, damage
 	}
 	return state, nil
+}
+
+func (s *State) entryCount() (n uint64) {
+	for _, table := range s.tables {
+		n += uint64(table.Len())
+	}
+	return n
+}
+
+// seal puts a checksum before a value, since bbolt has none for its data.
+func seal(key, value []byte) []byte {
+	return append(wire.AppendUint64(nil, xxh3.HashSeed(value, xxh3.Hash(key))), value...)
+}
+
+func unseal(key, stored []byte) (value []byte, intact bool) {
+	in := wire.NewReader(stored)
+	sum, value := in.Uint64(), in.Rest()
+	return value, in.Err() == nil && sum == xxh3.HashSeed(value, xxh3.Hash(key))
 }
 
 // replace saves a state in place of whatever is there.
@@ -93,7 +146,7 @@ func write(tx *bbolt.Tx, state *State, changes []Change) error {
 			return err
 		}
 	}
-	return root.Put([]byte(headKey), state.encodeHead())
+	return root.Put([]byte(headKey), seal([]byte(headKey), append(wire.AppendUint64(nil, state.entryCount()), state.encodeHead()...)))
 }
 
 func writeChange(root *bbolt.Bucket, change Change) error {
@@ -109,7 +162,7 @@ func writeChange(root *bbolt.Bucket, change Change) error {
 		if change.op == opDelete {
 			return bucket.Delete(key)
 		}
-		return bucket.Put(key, change.value)
+		return bucket.Put(key, seal(key, change.value))
 	default:
 		return nil
 	}

@@ -108,9 +108,9 @@ func (c *Cluster) commit(ctx context.Context, changes []Change) (cmd command, co
 // askLeader calls whichever node leads until one gives a reply.
 func (c *Cluster) askLeader(ctx context.Context, kind peer.Kind, payload []byte) ([]byte, error) {
 	for failure := ErrUnavailable; ; {
-		changed := c.group.Changed()
-		if leader, known := c.group.Leader(); known {
-			reply, err := c.links.Call(ctx, leader.Node, kind, payload)
+		changed := c.Group().Changed()
+		if leader, known := c.leader(); known {
+			reply, err := c.links.Call(ctx, leader, kind, payload)
 			if len(reply) > 0 {
 				return reply, nil
 			}
@@ -168,7 +168,7 @@ func (c *Cluster) servePropose(ctx context.Context, payload []byte) []byte {
 		return nil
 	}
 	defer c.proposing.Release(1)
-	reign := c.group.Reign()
+	reign := c.Group().Reign()
 	if reign == nil {
 		return nil
 	}
@@ -194,7 +194,7 @@ func (c *Cluster) serveCommitted(ctx context.Context, payload []byte) []byte {
 }
 
 func (c *Cluster) serveRevision(context.Context, []byte) []byte {
-	reign := c.group.Reign()
+	reign := c.Group().Reign()
 	if revision := c.State().Revision; reign != nil && reign.HasLease() {
 		return uvarint(revision)
 	}

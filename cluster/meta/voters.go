@@ -126,7 +126,7 @@ func compareBools(a, b bool) int {
 // keepVoters carries out planVoters whenever this node leads.
 func (c *Cluster) keepVoters(ctx context.Context) {
 	for {
-		if _, err := c.group.Lead(ctx); err != nil || ctx.Err() != nil {
+		if _, err := c.Lead(ctx); err != nil {
 			return
 		}
 		state := c.State()
@@ -144,20 +144,20 @@ func (c *Cluster) keepVoters(ctx context.Context) {
 func (c *Cluster) changeVoters(ctx context.Context, state *State) bool {
 	ctx, cancel := context.WithTimeout(ctx, serveTimeout)
 	defer cancel()
-	status := c.group.Status()
-	if status.Leader != c.group.Self() {
+	status := c.Group().Status()
+	if status.Leader != c.Group().Self() {
 		return false
 	}
 	switch action, replica := planVoters(&state.Layout, c.Members(), status); action {
 	case addNonvoter:
-		return c.group.AddNonvoter(ctx, replica) == nil
+		return c.Group().AddNonvoter(ctx, replica) == nil
 	case promote:
-		return c.group.Promote(ctx, replica) == nil
+		return c.Group().Promote(ctx, replica) == nil
 	case remove:
 		if replica == status.Leader {
-			return c.group.HandOver(ctx, c.stayingVoters(state)...) == nil
+			return c.Group().HandOver(ctx, c.stayingVoters(state)...) == nil
 		}
-		return c.group.Remove(ctx, replica) == nil
+		return c.Group().Remove(ctx, replica) == nil
 	default:
 		return false
 	}
