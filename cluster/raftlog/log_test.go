@@ -263,6 +263,7 @@ func TestEntryFoundAfterAFailedSyncIsMadeDurable(t *testing.T) {
 func TestSharedSyncIsOneWriteAndOneSync(t *testing.T) {
 	d := disktest.New()
 	l := mustOpen(t, d.Dir("log"), Options{})
+	settle(l)
 	var ops []disktest.Op
 	d.Before(func(op disktest.Op, _ string) error {
 		ops = append(ops, op)
@@ -283,7 +284,7 @@ func TestSharedSyncIsOneWriteAndOneSync(t *testing.T) {
 	if !slices.Equal(ops, []disktest.Op{disktest.Write, disktest.Sync}) {
 		t.Fatal(ops)
 	}
-	if sizes := d.Sizes(); len(sizes) != 1 || sizes["log/"+l.current().name()] != firstSegmentBytes {
+	if sizes := d.Sizes(); len(sizes) != 2 || sizes["log/"+l.current().name()] != firstSegmentBytes || sizes["log/"+l.next.name()] != segmentGrowth*firstSegmentBytes {
 		t.Fatalf("a tiny log takes %v", sizes)
 	}
 	must(t, l.Close())
