@@ -68,7 +68,7 @@ local function two(x, y) return x, y end
 local function none() end
 local function finish(...) note(...) end
 function t:first(x) return x end
-note(pcall(function(...) local c, d = c, d
+note(pcall(function(...) local c, d = c, d;
 %s
 note(c, d) end, 8, nil))
 for _, f in ipairs(later) do note(f(9)) end

@@ -160,10 +160,12 @@ func definitionAsAssignment(s *ast.FuncDefStmt) *ast.AssignStmt {
 
 // assignment evaluates all operands into temporaries before it stores any,
 // unless there is one plain value. The compiler would write a local while later
-// operands still need its old value, as in a, b = b, a or x = (p or q) and x.
+// operands still need its old value, as in a, b = b, a or x = (p or q) and x;
+// and x = ... would cut the stack off above x.
 func (r *rewriter) assignment(s *ast.AssignStmt) ast.Stmt {
 	_, logical := s.Rhs[0].(*ast.LogicalOpExpr)
-	if len(s.Lhs) == 1 && len(s.Rhs) == 1 && !logical {
+	_, vararg := s.Rhs[0].(*ast.Comma3Expr)
+	if len(s.Lhs) == 1 && len(s.Rhs) == 1 && !logical && !vararg {
 		store := r.target(s.Lhs[0], func(operand ast.Expr) ast.Expr { return operand })
 		return store(r.expr(s.Rhs[0]))
 	}
@@ -225,10 +227,16 @@ func (r *rewriter) loop(statement ast.Stmt) ast.Stmt {
 	switch s := statement.(type) {
 	case *ast.WhileStmt:
 		s.Condition = r.condition(s.Condition)
+		if opensWithLiteral(s.Condition) {
+			zero := at(&ast.NumberExpr{Value: "0"}, s)
+			always := at(&ast.RelationalOpExpr{Operator: "==", Lhs: zero, Rhs: zero}, s)
+			s.Condition = at(&ast.LogicalOpExpr{Operator: "and", Lhs: always, Rhs: s.Condition}, s)
+		}
 		r.block(s.Stmts)
 	case *ast.RepeatStmt:
 		outer := len(r.locals)
 		r.statements(s.Stmts)
+		s.Stmts = withLanding(s.Stmts, s)
 		s.Condition = r.condition(s.Condition)
 		r.locals = r.locals[:outer]
 	case *ast.NumberForStmt:
@@ -236,10 +244,30 @@ func (r *rewriter) loop(statement ast.Stmt) ast.Stmt {
 		r.block(s.Stmts, s.Name)
 	case *ast.GenericForStmt:
 		r.exprs(s.Exprs)
-		r.block(s.Stmts, s.Names...)
+		s.Stmts = withLanding(r.block(s.Stmts, s.Names...), s)
 		return r.hoistIterator(s)
 	}
 	return statement
+}
+
+// withLanding starts a loop's body with an instruction that does nothing. The
+// compiler sends a backward jump astray if it lands on another jump.
+func withLanding(body []ast.Stmt, loop ast.Stmt) []ast.Stmt {
+	idle := at(&ast.LocalAssignStmt{Names: []string{"(landing)"}, Exprs: []ast.Expr{at(&ast.FalseExpr{}, loop)}}, loop)
+	return slices.Insert(body, 0, ast.Stmt(at(&ast.DoBlockStmt{Stmts: []ast.Stmt{idle}}, loop)))
+}
+
+// opensWithLiteral reports whether a condition may compile to no instruction or
+// start with a jump, and so give its loop nothing to land on.
+func opensWithLiteral(condition ast.Expr) bool {
+	switch e := condition.(type) {
+	case *ast.LogicalOpExpr:
+		return opensWithLiteral(e.Lhs)
+	case *ast.UnaryNotOpExpr:
+		return opensWithLiteral(e.Expr)
+	}
+	_, literal := condition.(ast.ConstExpr)
+	return literal
 }
 
 func (r *rewriter) bound(e ast.Expr, role string) ast.Expr {
