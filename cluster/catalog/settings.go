@@ -23,7 +23,9 @@ type Setting struct {
 const notificationsSetting = "notify-keyspace-events"
 
 // Settings lists every parameter.
-func Settings() []Setting {
+func Settings() []Setting { return append(activeSettings(), InertSettings()...) }
+
+func activeSettings() []Setting {
 	return []Setting{
 		{notificationsSetting, "", func(text string) (string, error) {
 			n, err := ParseNotifications(text)

@@ -56,7 +56,10 @@ func serverRows() []Spec {
 		helpRow("command"),
 		{Name: "config", Arity: -2, Summary: "Works on the cluster's settings."},
 		{Name: "config|get", Arity: -3, Flags: Admin | ownState, Summary: "Returns the settings that match patterns."},
-		{Name: "config|set", Arity: -4, Flags: Admin | ownState, Summary: "Changes settings on every node, and keeps them."},
+		{Name: "config|set", Arity: -4, Flags: Admin | ownState, Summary: "Changes settings on every node, and keeps them.",
+			Differs: []string{"Parameters that tune Redis's own encodings, threads and timers are kept and have no effect: `*-max-listpack-*`, `*-max-ziplist-*`, " +
+				"`set-max-intset-entries`, `list-compress-depth`, `hll-sparse-max-bytes`, `stream-node-max-*`, `lazyfree-lazy-*`, `sanitize-dump-payload`, " +
+				"`activerehashing`, `activedefrag`, `active-expire-effort`, `hz`, `dynamic-hz`, `lua-time-limit` and `busy-reply-threshold`."}},
 		helpRow("config"),
 		{Name: "flotilla", Arity: -2, Summary: "Works on the cluster."},
 		{Name: "flotilla|status", Arity: 2, Flags: anyTime, ACL: ACLDangerous, Summary: "Describes nodes and shards, in JSON."},

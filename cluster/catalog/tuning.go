@@ -1,0 +1,78 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flotilla-cache/flotilla/internal/size"
+)
+
+// InertSettings lists the parameters that tune Redis's own encodings, threads and
+// timers. They are checked and kept, so that the tools which set them work, and
+// have no effect.
+func InertSettings() []Setting {
+	count, yesOrNo := integerIn(0, math.MaxInt64), oneOf("yes", "no")
+	settings := []Setting{
+		{"set-max-intset-entries", "512", count},
+		{"set-max-listpack-entries", "128", count},
+		{"set-max-listpack-value", "64", count},
+		{"list-compress-depth", "0", count},
+		{"hll-sparse-max-bytes", "3000", byteCount},
+		{"stream-node-max-bytes", "4096", byteCount},
+		{"stream-node-max-entries", "100", count},
+		{"sanitize-dump-payload", "yes", oneOf("no", "yes", "clients")},
+		{"activerehashing", "yes", yesOrNo},
+		{"activedefrag", "no", yesOrNo},
+		{"active-expire-effort", "1", integerIn(1, 10)},
+		{"hz", "10", count},
+		{"dynamic-hz", "yes", yesOrNo},
+		{"lua-time-limit", "5000", count},
+		{"busy-reply-threshold", "5000", count},
+	}
+	for _, encoding := range []string{"listpack", "ziplist"} {
+		settings = append(settings,
+			Setting{"hash-max-" + encoding + "-entries", "512", count},
+			Setting{"hash-max-" + encoding + "-value", "64", byteCount},
+			Setting{"zset-max-" + encoding + "-entries", "128", count},
+			Setting{"zset-max-" + encoding + "-value", "64", byteCount},
+			Setting{"list-max-" + encoding + "-size", "-2", integerIn(math.MinInt32, math.MaxInt32)},
+		)
+	}
+	for _, cause := range []string{"eviction", "expire", "server-del", "user-del", "user-flush"} {
+		settings = append(settings, Setting{"lazyfree-lazy-" + cause, "no", yesOrNo})
+	}
+	return settings
+}
+
+func integerIn(least, most int64) func(string) (string, error) {
+	return func(text string) (string, error) {
+		n, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return "", errors.New("argument couldn't be parsed into an integer")
+		} else if n < least || n > most {
+			return "", fmt.Errorf("argument must be between %d and %d inclusive", least, most)
+		}
+		return strconv.FormatInt(n, 10), nil
+	}
+}
+
+func oneOf(choices ...string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if text = strings.ToLower(text); slices.Contains(choices, text) {
+			return text, nil
+		}
+		return "", fmt.Errorf("argument(s) must be one of the following: %s", strings.Join(choices, ", "))
+	}
+}
+
+func byteCount(text string) (string, error) {
+	n, err := size.Parse(text)
+	if err != nil {
+		return "", errors.New("argument must be a memory value")
+	}
+	return strconv.FormatInt(n, 10), nil
+}
