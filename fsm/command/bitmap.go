@@ -20,7 +20,8 @@ func bitmapRows() []Spec {
 		{Name: "bitop", Arity: -4, Flags: Write | DenyOOM, KeyAt: []KeyRange{keyAt(2, KeyOverwrite), keysFrom(3, -1, KeyRead)}, Run: bitop,
 			Summary: "Stores the AND, OR or XOR of strings, or the NOT of one."},
 		{Name: "bitfield", Arity: -2, Flags: Write | DenyOOM, KeyAt: varyingKey(bitfieldKeyMode), Run: bitfield,
-			Summary: "Reads, sets and adds to integers of any width inside a string."},
+			Summary: "Reads, sets and adds to integers of any width inside a string.",
+			Differs: []string{"Under OVERFLOW SAT, a SET of a value near -2^63 gives the field's least value. Redis 7.4 overflows and gives its greatest."}},
 		{Name: "bitfield_ro", Arity: -2, Flags: ReadOnly | Fast, KeyAt: oneKey(KeyRead), Run: bitfield,
 			Summary: "Reads integers of any width inside a string."},
 	}
