@@ -12,14 +12,25 @@ const (
 	// keptIdlePages stay resident, so that a key that comes and goes costs no
 	// system call.
 	keptIdlePages = 2
+	// smallRegions come before the first with huge pages. Those spare a lookup most
+	// of its address translation, but are resident 2 MiB at a time.
+	smallRegions = 2
 
 	protection = unix.PROT_READ | unix.PROT_WRITE
 	mapping    = unix.MAP_ANON | unix.MAP_PRIVATE
 )
 
+type region struct {
+	base unsafe.Pointer
+	// huge says that the system may back it with huge pages.
+	huge bool
+}
+
+func (r *region) holds(page unsafe.Pointer) bool { return uintptr(page)-uintptr(r.base) < regionSize }
+
 // memory hands out pages of mapped regions.
 type memory struct {
-	regions []unsafe.Pointer
+	regions []region
 	// idle pages are free but resident; absent ones take no memory.
 	idle, absent []unsafe.Pointer
 }
@@ -31,11 +42,13 @@ func (m *memory) take() unsafe.Pointer {
 		return pop(&m.idle)
 	}
 	if len(m.absent) == 0 {
-		region, err := unix.MmapPtr(-1, 0, nil, regionSize, protection, mapping)
+		base, err := unix.MmapPtr(-1, 0, nil, regionSize, protection, mapping)
 		mustSucceed("map", err)
-		m.regions = append(m.regions, region)
+		r := region{base, len(m.regions) >= smallRegions}
+		r.advise()
+		m.regions = append(m.regions, r)
 		for offset := regionSize - pageSize; offset >= 0; offset -= pageSize {
-			m.absent = append(m.absent, unsafe.Add(region, offset))
+			m.absent = append(m.absent, unsafe.Add(base, offset))
 		}
 	}
 	return pop(&m.absent)
@@ -43,7 +56,7 @@ func (m *memory) take() unsafe.Pointer {
 
 func (m *memory) giveBack(base unsafe.Pointer) { m.idle = append(m.idle, base) }
 
-func pop(list *[]unsafe.Pointer) unsafe.Pointer {
+func pop[T any](list *[]T) T {
 	last := (*list)[len(*list)-1]
 	*list = (*list)[:len(*list)-1]
 	return last
@@ -62,10 +75,15 @@ func (a *Arena) ReleasePage() bool {
 	if len(m.idle) <= keptIdlePages {
 		return false
 	}
-	// Mapping afresh frees the page at once on macOS too, where madvise does not.
 	base := pop(&m.idle)
-	_, err := unix.MmapPtr(-1, 0, base, pageSize, protection, mapping|unix.MAP_FIXED)
-	mustSucceed("release", err)
+	for i := range m.regions {
+		// The system would fill the hole again, to make a huge page whole.
+		if r := &m.regions[i]; r.huge && r.holds(base) {
+			r.huge = false
+			r.advise()
+		}
+	}
+	mustSucceed("release", release(base))
 	m.absent = append(m.absent, base)
 	return true
 }
@@ -78,6 +96,6 @@ func (a *Arena) Dismantle() bool {
 	if len(a.memory.regions) == 0 {
 		return false
 	}
-	mustSucceed("unmap", unix.MunmapPtr(pop(&a.memory.regions), regionSize))
+	mustSucceed("unmap", unix.MunmapPtr(pop(&a.memory.regions).base, regionSize))
 	return true
 }

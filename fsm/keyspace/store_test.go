@@ -1,9 +1,11 @@
 package keyspace
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/flotilla-cache/flotilla/slots"
 )
@@ -213,4 +215,29 @@ func BenchmarkBatch(b *testing.B) {
 			f.store.Victims(f.Now(), 100_000, 1<<20, func(int, []byte) bool { i++; return true })
 		}
 	})
+}
+
+// BenchmarkGrowth fills a store with ten million keys, and gives the time of the
+// slowest thousand writes. With a tag, one slot holds them all.
+func BenchmarkGrowth(b *testing.B) {
+	const keys, batch = 10_000_000, 1000
+	for _, prefix := range []string{"key:", "{k}:"} {
+		b.Run(prefix, func(b *testing.B) {
+			var slowest time.Duration
+			for b.Loop() {
+				f, value, key := newFixture(b), text(16), keyOf(prefix, 0)
+				for i := 0; i < keys; i += batch {
+					start := time.Now()
+					for n := range batch {
+						binary.BigEndian.PutUint32(key[len(key)-4:], uint32(i+n))
+						f.Replace(key, value, 0)
+					}
+					slowest = max(slowest, time.Since(start))
+				}
+				f.store.Close()
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/keys, "ns/key")
+			b.ReportMetric(slowest.Seconds()*1e3, "slowest-ms")
+		})
+	}
 }
