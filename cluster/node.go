@@ -11,8 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/flotilla-cache/flotilla/cluster/budget"
 	"github.com/flotilla-cache/flotilla/cluster/bus"
 	"github.com/flotilla-cache/flotilla/cluster/catalog"
+	"github.com/flotilla-cache/flotilla/cluster/ids"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/notify"
 	"github.com/flotilla-cache/flotilla/cluster/poll"
@@ -24,6 +26,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/wave"
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/internal/clock"
 )
 
 // Config describes a Node.
@@ -33,6 +36,10 @@ type Config struct {
 	RequestTimeout time.Duration
 	// LogRetentionBytes is the least growth of a shard's log between two snapshots.
 	LogRetentionBytes int64
+	Budget            budget.Config
+	// Settings are cluster-wide ones that flags and files give. Those that have
+	// changed since the last start win over CONFIG SET.
+	Settings catalog.Start
 }
 
 // Node is one node's share of the cluster. Open it, register what others may ask
@@ -45,10 +52,20 @@ type Node struct {
 	reports poll.Topic[struct{}, status.Report]
 
 	caughtUp atomic.Bool
+
+	snowflakes *ids.Snowflakes
+	// closing ends the publishing of this node's flags, which announcing waits for.
+	closing      context.Context
+	beginClosing context.CancelFunc
+	announcing   sync.WaitGroup
 }
 
 // Open locks the data directory and opens the peer port.
 func Open(config Config) (*Node, error) {
+	settings, err := config.Settings.Checked()
+	if err != nil {
+		return nil, err
+	}
 	membership, err := meta.Open(config.Config)
 	if err != nil {
 		return nil, err
@@ -56,11 +73,14 @@ func Open(config Config) (*Node, error) {
 	links := membership.Links()
 	environment := program.Environment{
 		Table: command.NewTable(), Bus: bus.New(links), Logger: config.Logger,
-		Catalog: catalog.New(membership, config.RequestTimeout, config.Logger),
+		Catalog: catalog.New(membership, settings, config.RequestTimeout, config.Logger),
 	}
 	router := route.New(links, membership.State, config.RequestTimeout)
 	n := &Node{meta: membership, desk: poll.NewDesk(links)}
+	n.snowflakes = ids.NewSnowflakes(membership, clock.Now, config.RequestTimeout)
+	n.closing, n.beginClosing = context.WithCancel(context.Background())
 	n.shards = shard.NewHost(shard.Config{
+		Budget:      budget.New(config.Budget, membership),
 		Environment: environment, Dir: filepath.Join(config.DataDir, "shards"), Meta: membership, Router: router,
 		Listener:        notify.Announcer{Bus: environment.Bus, Catalog: environment.Catalog},
 		ElectionTimeout: config.ElectionTimeout, SnapshotBytes: config.LogRetentionBytes,
@@ -93,6 +113,8 @@ func (n *Node) Join(ctx context.Context) error {
 	if err := n.meta.Join(ctx); err != nil {
 		return err
 	}
+	n.announcing.Go(func() { n.shards.Budget.Announce(n.closing) })
+	n.announcing.Go(func() { n.backend.Catalog.Adopt(n.closing) })
 	for _, s := range n.meta.State().Shards {
 		if _, here := s.ReplicaOn(n.meta.Self()); here {
 			if err := n.shards.Open(s); err != nil {
@@ -115,7 +137,9 @@ func (n *Node) Ready() bool {
 // Status describes the cluster, as far as its nodes answer before ctx ends.
 func (n *Node) Status(ctx context.Context) status.Cluster {
 	reports := n.reports.AskAll(ctx, struct{}{})
-	return status.Build(n.meta.State(), n.meta.Members(), reports)
+	described := status.Build(n.meta.State(), n.meta.Members(), reports)
+	described.AddBudgets(n.Budget().Plan(), n.backend.Catalog.View().Policy)
+	return described
 }
 
 // Failed gives an error after which the node cannot go on.
@@ -131,6 +155,9 @@ func (n *Node) HandOver(ctx context.Context) {
 
 // Close stops everything and unlocks the data directory.
 func (n *Node) Close() error {
+	n.beginClosing()
+	n.announcing.Wait()
+	n.snowflakes.Close()
 	n.backend.Router.Close()
 	return errors.Join(n.shards.Close(), n.meta.Close())
 }

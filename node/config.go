@@ -37,6 +37,8 @@ type Config struct {
 	Replicas int      `group:"Cluster" default:"3" help:"Copies of each shard. Fixed at founding."`
 	Shards   int      `group:"Cluster" placeholder:"N" help:"Shards at founding. Default: one for each founder."`
 
+	Memory Memory `group:"Memory" embed:""`
+
 	Password      Password      `group:"Security" embed:""`
 	ClusterSecret ClusterSecret `group:"Security" embed:""`
 	Insecure      bool          `group:"Security" help:"Listen beyond loopback without a password or a cluster secret."`

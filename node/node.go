@@ -75,7 +75,11 @@ func (n *Node) open() error {
 	if n.httpPort, err = c.HTTPListen.listen("--http-listen"); err != nil {
 		return err
 	}
-	if n.cluster, err = cluster.Open(c.forCluster(secret, n.log)); err != nil {
+	clusterConfig := c.forCluster(secret, n.log)
+	if err := c.Memory.addTo(&clusterConfig); err != nil {
+		return err
+	}
+	if n.cluster, err = cluster.Open(clusterConfig); err != nil {
 		return err
 	}
 	n.proxy = proxy.New(proxy.Config{Cluster: n.cluster, Password: password, Version: n.version, Logger: n.log})

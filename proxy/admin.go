@@ -41,7 +41,11 @@ func (c *conn) configGet(cmd *fsm.Command) error {
 	for _, setting := range catalog.Settings() {
 		if slices.ContainsFunc(cmd.Args[2:], func(pattern []byte) bool { return glob.Match(bytes.ToLower(pattern), []byte(setting.Name)) }) {
 			c.reply.BulkString(setting.Name)
-			c.reply.BulkString(view.Setting(setting.Name))
+			if setting.Name == catalog.MaxMemory {
+				c.reply.BulkInt(c.server.Cluster.Budget().Bytes())
+			} else {
+				c.reply.BulkString(view.Setting(setting.Name))
+			}
 			count++
 		}
 	}

@@ -27,7 +27,7 @@ func bind(table *command.Table) []handler {
 	named := map[string]handler{}
 	for _, group := range []map[string]handler{
 		sessionHandlers(), clientHandlers(), trackingHandlers(), transactionHandlers(),
-		pubSubHandlers(), scriptHandlers(), serverHandlers(),
+		pubSubHandlers(), scriptHandlers(), serverHandlers(), idHandlers(),
 	} {
 		maps.Copy(named, group)
 	}

@@ -189,6 +189,9 @@ func TestStatusShowsNodesKeysAndSpreadLeaders(t *testing.T) {
 		var status harness.Status
 		check(t, json.Unmarshal([]byte(flotilla(t, "status", "--json", "--addr", node.Addr)), &status))
 		slices.SortFunc(status.Nodes, func(a, b harness.Member) int { return strings.Compare(a.Name, b.Name) })
+		for i := range status.Nodes {
+			status.Nodes[i].UsedBytes = 0
+		}
 		leaders := slices.Sorted(slices.Values(status.Leaders()))
 		if !status.Settled || !slices.Equal(status.Nodes, want) || !slices.Equal(leaders, []string{"n1", "n2", "n3"}) {
 			return fmt.Errorf("the status is %+v", status)

@@ -13,10 +13,13 @@ import (
 
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/script"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 )
 
+// SettingsTable holds what CONFIG SET has stored.
+const SettingsTable = "settings"
+
 const (
-	settingsTable  = "settings"
 	librariesTable = "libraries"
 	// loadedTable holds the scripts of SCRIPT LOAD by digest, and evaluatedTable
 	// the latest of EVAL, each behind eight bytes that give its age.
@@ -27,6 +30,7 @@ const (
 // Catalog is one node's way to the tables. It is safe for concurrent use.
 type Catalog struct {
 	meta    *meta.Cluster
+	start   Start
 	timeout time.Duration
 	logger  *slog.Logger
 
@@ -39,15 +43,18 @@ type Catalog struct {
 type View struct {
 	Libraries     *script.Libraries
 	Notifications Notifications
+	Policy        keyspace.Policy
 
+	start Start
 	state *meta.State
 	// scripts caches compiled scripts by digest, for one version of their tables.
 	scripts *scriptsByDigest
 }
 
-// New returns a catalog whose changes give up after timeout.
-func New(cluster *meta.Cluster, timeout time.Duration, logger *slog.Logger) *Catalog {
-	return &Catalog{meta: cluster, timeout: timeout, logger: logger}
+// New returns a catalog whose changes give up after timeout. The checked settings
+// of start count wherever the cluster has none.
+func New(cluster *meta.Cluster, start Start, timeout time.Duration, logger *slog.Logger) *Catalog {
+	return &Catalog{meta: cluster, start: start, timeout: timeout, logger: logger}
 }
 
 // View returns the current view. The node must be a member.
@@ -57,7 +64,7 @@ func (c *Catalog) View() *View {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	view := View{Libraries: new(script.Libraries)}
+	view := View{Libraries: new(script.Libraries), start: c.start}
 	if last := c.view.Load(); last != nil {
 		view = *last
 	}
@@ -66,7 +73,7 @@ func (c *Catalog) View() *View {
 		return before == nil || before.Table(table).Version() != state.Table(table).Version()
 	}
 	view.state = state
-	if changed(settingsTable) {
+	if changed(SettingsTable) {
 		view.applySettings()
 	}
 	if changed(loadedTable) || changed(evaluatedTable) {
@@ -79,8 +86,8 @@ func (c *Catalog) View() *View {
 	return &view
 }
 
-// update changes tables. Its errors are worded as replies.
-func (c *Catalog) update(changes ...meta.Change) error {
+// Update changes tables. Its errors are worded as replies.
+func (c *Catalog) Update(changes ...meta.Change) error {
 	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 	defer cancel()
 	return asReply(c.meta.Update(ctx, changes...))

@@ -111,7 +111,7 @@ func (c *Catalog) LoadScript(source []byte) (digest string, err error) {
 	if _, loaded := c.View().state.Table(loadedTable).Get(s.SHA1); loaded {
 		return s.SHA1, nil
 	}
-	return s.SHA1, c.update(meta.Put(loadedTable, s.SHA1, bytes.Clone(source)), meta.Delete(evaluatedTable, s.SHA1))
+	return s.SHA1, c.Update(meta.Put(loadedTable, s.SHA1, bytes.Clone(source)), meta.Delete(evaluatedTable, s.SHA1))
 }
 
 // Remember makes the script of an EVAL known by its digest, in place of the
@@ -155,7 +155,7 @@ func oldest(table meta.Table, n int) []string {
 
 // FlushScripts forgets every script.
 func (c *Catalog) FlushScripts() error {
-	return c.update(meta.Clear(loadedTable), meta.Clear(evaluatedTable))
+	return c.Update(meta.Clear(loadedTable), meta.Clear(evaluatedTable))
 }
 
 // ChangeLibraries replaces the libraries by what change makes of them. It calls
@@ -179,7 +179,7 @@ func (c *Catalog) ChangeLibraries(change func(*script.Libraries) (script.Sources
 				changes = append(changes, meta.Put(librariesTable, name, []byte(source)))
 			}
 		}
-		if err := c.update(changes...); !errors.Is(err, meta.ErrConflict) {
+		if err := c.Update(changes...); !errors.Is(err, meta.ErrConflict) {
 			return err
 		}
 	}

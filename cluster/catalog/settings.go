@@ -31,6 +31,8 @@ func activeSettings() []Setting {
 			n, err := ParseNotifications(text)
 			return n.String(), err
 		}},
+		{MaxMemory, "0", parseMaxMemory},
+		{MaxMemoryPolicy, keyspace.NoEviction.String(), parsePolicy},
 		{"databases", strconv.Itoa(keyspace.Databases), nil},
 		{"appendonly", "yes", nil},
 		{"appendfsync", "always", nil},
@@ -50,8 +52,11 @@ func findSetting(name string) (Setting, bool) {
 
 // Setting returns the value of a parameter that Settings lists.
 func (v *View) Setting(name string) string {
-	if value, set := v.state.Table(settingsTable).Get(name); set {
+	if value, set := v.state.Table(SettingsTable).Get(name); set {
 		return string(value)
+	}
+	if value, given := v.start[name]; given {
+		return value
 	}
 	setting, _ := findSetting(name)
 	return setting.Default
@@ -59,6 +64,7 @@ func (v *View) Setting(name string) string {
 
 // applySettings works out the fields that are read too often to parse each time.
 func (v *View) applySettings() {
+	v.Policy, _ = keyspace.ParsePolicy(v.Setting(MaxMemoryPolicy))
 	v.Notifications, _ = ParseNotifications(v.Setting(notificationsSetting))
 }
 
@@ -80,13 +86,16 @@ func (c *Catalog) Set(pairs []string) error {
 			return fmt.Errorf("ERR CONFIG SET failed (possibly related to argument '%s') - %w", pair[0], err)
 		}
 		if seen[setting.Name] = true; setting.Parse != nil {
-			changes = append(changes, meta.Put(settingsTable, setting.Name, []byte(value)))
+			changes = append(changes, meta.Put(SettingsTable, setting.Name, []byte(value)))
+		}
+		if setting.Name == MaxMemory {
+			changes = append(changes, meta.Clear(NewerMaxMemoryTable))
 		}
 	}
 	if len(changes) == 0 {
 		return nil
 	}
-	return c.update(changes...)
+	return c.Update(changes...)
 }
 
 // check lets a fact be set to what it is.

@@ -100,7 +100,10 @@ func Refuse(p *protocol.Program, out *protocol.Outcome, err error) {
 }
 
 func isLimit(err error) bool {
-	for _, limit := range []error{ErrTooLarge, ErrDiskFull, script.ErrTimeLimit, script.ErrMemoryLimit, script.ErrKilled, script.ErrInternal} {
+	for _, limit := range []error{
+		fsm.ErrOutOfMemory, fsm.ErrSequencesSuspended, fsm.ErrSequencesVolatile,
+		ErrTooLarge, ErrDiskFull, script.ErrTimeLimit, script.ErrMemoryLimit, script.ErrKilled, script.ErrInternal,
+	} {
 		if errors.Is(err, limit) {
 			return true
 		}

@@ -28,6 +28,8 @@ type invocation struct {
 	function   *script.Function
 	keys, args [][]byte
 	readOnly   bool
+	// declared says that it has flags, and allowsOOM that allow-oom is among them.
+	declared, allowsOOM bool
 }
 
 func (in *Interpreter) runScript(c *fsm.Command, db int) error {
@@ -47,6 +49,7 @@ func (in *Interpreter) runScript(c *fsm.Command, db int) error {
 	}
 	host := &in.host
 	host.in, host.db, host.readOnly, host.keptBytes = in, db, call.readOnly, 0
+	host.declared, in.program.Exempt = call.declared, call.allowsOOM
 	defer host.release()
 	if call.function != nil {
 		return in.runner.RunFunction(call.function, call.keys, call.args, host, out)
@@ -96,6 +99,7 @@ func (call *invocation) judge(c *fsm.Command, flags script.Flags, declared bool)
 	if declared && !flags.Has(script.NoWrites) && c.Spec.Is(command.ReadOnly) {
 		return script.ErrNotReadOnly
 	}
+	call.declared, call.allowsOOM = declared, flags.Has(script.AllowOOM)
 	call.readOnly = flags.Has(script.NoWrites) || c.Spec.Is(command.ReadOnly)
 	return nil
 }
@@ -105,6 +109,7 @@ type scriptHost struct {
 	in        *Interpreter
 	db        int
 	readOnly  bool
+	declared  bool
 	keptBytes int
 
 	command fsm.Command
@@ -113,6 +118,7 @@ type scriptHost struct {
 }
 
 func (h *scriptHost) release() {
+	h.in.program.Exempt = false
 	h.command.Args, h.tracked = nil, nil
 	if cap(h.reply.Buf) > fsm.RecordBytes {
 		h.reply.Buf = nil
@@ -129,6 +135,10 @@ func (h *scriptHost) Call(args [][]byte, version resp.Version) ([]byte, error) {
 		h.track()
 	}
 	_, err := h.in.runCommand(&h.command, &h.db, &h.reply)
+	if !h.declared && h.command.Spec.Is(command.Write) {
+		// As in Redis, so that a script can drain a queue when memory is full.
+		h.in.program.Exempt = true
+	}
 	if err == nil && h.keptBytes > script.DefaultMemoryLimitBytes {
 		err = script.ErrMemoryLimit
 	}

@@ -55,6 +55,8 @@ type Program struct {
 	Polite bool
 	// Tracked asks for the keys that scripts read.
 	Tracked bool
+	// Exempt lets commands run when memory is full, as those of a script that has begun to write.
+	Exempt bool
 	// Watch aborts an atomic program if one of its keys has changed.
 	Watch Watch
 }
@@ -62,12 +64,12 @@ type Program struct {
 // AppendTo appends the program's encoding.
 func (p *Program) AppendTo(dst []byte) []byte {
 	dst = wire.AppendBool(wire.AppendBool(p.Run.AppendTo(dst), p.Atomic), p.Polite)
-	return p.Watch.AppendTo(wire.AppendBool(dst, p.Tracked))
+	return p.Watch.AppendTo(wire.AppendBool(wire.AppendBool(dst, p.Tracked), p.Exempt))
 }
 
 // ReadProgram reads what AppendTo wrote, into the decoder's memory.
 func ReadProgram(in *wire.Reader, decoder *fsm.Decoder) Program {
-	return Program{decoder.Run(in), in.Bool(), in.Bool(), in.Bool(), ReadWatch(in)}
+	return Program{decoder.Run(in), in.Bool(), in.Bool(), in.Bool(), in.Bool(), ReadWatch(in)}
 }
 
 // Outcome is what became of a program.

@@ -59,6 +59,10 @@ const (
 
 	// Coordinating takes an fsm.TxnID and gives one byte: whether it still runs.
 	Coordinating
+	// MemoryUse is a leader's message of what its shard uses. It names the shard.
+	MemoryUse
+	// Recency is a leader's message of which keys reads have used. It names the shard.
+	Recency
 	// Willing gives one byte: whether the node would take a leadership.
 	Willing
 	// Poll takes a question of package poll, and gives its answer.

@@ -77,7 +77,8 @@ func (s *sequencer) serveQueue(queue []call, add func(call, protocol.Batch, []by
 func (s *sequencer) addBatches() {
 	if s.cramped {
 		s.batches = s.serveQueue(s.batches, s.deferBatch)
-	} else {
+	} else if len(s.batches) > 0 {
+		s.entry.Restrict(s.memory.verdict)
 		s.batches = s.serveQueue(s.batches, s.addBatch)
 	}
 }

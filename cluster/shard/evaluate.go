@@ -109,6 +109,7 @@ func (e *evaluator) release() {
 	e.round.Reset(e.s.machine.Store())
 	e.executor.Gate().RecordEvents(0)
 	e.outcome.Reset(0)
+	e.unit.program = nil
 	if e.used = false; cap(e.encoded)+cap(e.unit.effects) > 2*fsm.RecordBytes {
 		e.encoded, e.unit.effects = nil, nil
 	}
@@ -171,6 +172,7 @@ func (e *evaluator) full() bool {
 
 func (e *evaluator) runUnit(from peer.NodeID, p *protocol.Program, unit []fsm.Command) error {
 	e.readOnly, e.unit.now, e.unit.client = program.ReadOnly(unit), e.s.now, p.Client
+	e.unit.program = p
 	for _, key := range p.Watch.Keys {
 		if err := e.admit([]byte(key.Name)); err != nil {
 			return err

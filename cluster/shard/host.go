@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/flotilla-cache/flotilla/cluster/budget"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/program"
@@ -47,6 +48,7 @@ type Config struct {
 	Dir             string
 	Meta            *meta.Cluster
 	Router          *route.Router
+	Budget          *budget.Budget
 	Listener        Listener
 	ElectionTimeout time.Duration
 	SnapshotBytes   int64
@@ -76,6 +78,8 @@ func NewHost(config Config) *Host {
 		h.links.Handle(kind, func(request peer.Request) { h.enqueue(kind, request) })
 	}
 	h.links.Handle(protocol.Willing, func(request peer.Request) { request.Reply(wire.AppendBool(nil, !h.leaving.Load())) })
+	h.links.Handle(protocol.MemoryUse, h.hearUse)
+	h.links.Handle(protocol.Recency, h.hearRecency)
 	h.links.Watch(peer.Hooks{Down: h.linkDown})
 	return h
 }

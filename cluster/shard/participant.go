@@ -99,6 +99,9 @@ func (s *sequencer) act(from peer.NodeID, p *part, step *protocol.Step, work *pr
 	case protocol.Fetch:
 		return s.fetch(p, step.Values, out)
 	case protocol.Put:
+		if s.memory.verdict.Full && !work.Exempt {
+			return fsm.ErrOutOfMemory
+		}
 		return s.put(p, step.Values)
 	case protocol.Rehearse:
 		return s.execute(&trial{overlay: keyspace.NewOverlay(p.overlay), now: p.now}, work, out)
@@ -108,6 +111,7 @@ func (s *sequencer) act(from peer.NodeID, p *part, step *protocol.Step, work *pr
 }
 
 func (s *sequencer) execute(t *trial, work *protocol.Program, out *protocol.Outcome) (err error) {
+	t.program = work
 	for i := range work.Commands {
 		if out.Wait, err = t.run(s, &work.Commands[i], work.DB, &out.Replies); err != nil {
 			return err

@@ -38,6 +38,7 @@ func (s *sequencer) read(runner *fsm.Runner, run *fsm.Run, result *fsm.Result) {
 	h, r := s.host, s.replica
 	how := fsm.Reading{Now: clock.Now().UnixMilli(), Seed: rand.Uint64(), Events: h.Listener.Wanted() & keyspace.Notification}
 	r.mu.RLock()
+	r.followPolicy()
 	how.Limit = s.locks.limit(run.Commands)
 	r.machine.Read(runner, run, how, result)
 	sound := !r.broken

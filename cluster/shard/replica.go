@@ -45,6 +45,11 @@ type replica struct {
 	// leader is set while this replica reigns and has recovered its locks.
 	leader atomic.Pointer[sequencer]
 
+	// hints come from the leader.
+	hints chan []byte
+	// mappedBytes and heapBytes are what the data held at the last upkeep.
+	mappedBytes, heapBytes atomic.Int64
+
 	ctx     context.Context // ends at close
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
@@ -69,7 +74,9 @@ func openReplica(h *Host, shard meta.Shard) (*replica, error) {
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.workers.Go(r.lead)
+	r.hints = make(chan []byte, queuedHints)
 	r.workers.Go(r.maintain)
+	r.workers.Go(r.applyHints)
 	r.workers.Go(r.balance)
 	return r, nil
 }
@@ -102,6 +109,7 @@ func (r *replica) lead() {
 // maintain gives freed memory back, a little at a time.
 func (r *replica) maintain() {
 	for range ticks(r.ctx, maintainInterval) {
+		r.passOnUses()
 		for more := true; more && r.ctx.Err() == nil; runtime.Gosched() {
 			r.mu.Lock()
 			more = r.machine.Store().Maintain(maintainBudget)
@@ -159,6 +167,7 @@ func (r *replica) apply(proposer *sequencer, term uint64, record []byte) bool {
 		events = keyspace.EventKind(proposer.wanted.Load()) | r.host.Listener.Wanted()
 	}
 	r.appliedTerm = term
+	r.followPolicy()
 	applied, err := r.machine.Apply(term, record, events)
 	if err != nil {
 		r.broken = true
@@ -183,17 +192,23 @@ func (r *replica) Snapshot() (group.Snapshot, error) {
 
 // Restore implements group.StateMachine.
 func (r *replica) Restore(from io.Reader) error {
+	// The old state goes first, as memory may not hold both. A failure is final anyway.
+	r.replace(fsm.New(r.host.Table, r.seed, nil))
 	machine, err := fsm.Load(r.host.Table, r.seed, from, clock.Now().UnixMilli())
 	if err != nil {
 		return err
 	}
+	r.replace(machine)
+	return nil
+}
+
+func (r *replica) replace(machine *fsm.Machine) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.broken {
 		r.machine, machine = machine, r.machine
 	}
 	machine.Close()
-	return nil
 }
 
 type snapshot struct{ *fsm.Snapshot }

@@ -51,6 +51,7 @@ type sequencer struct {
 	waiters                  waiters
 	evaluator                evaluator
 	upkeep                   upkeep
+	memory                   memory
 
 	round
 	decoder fsm.Decoder
@@ -149,14 +150,21 @@ func (s *sequencer) build() {
 	s.began, s.now, s.needsLease, s.again = time.Now(), clock.Now().UnixMilli(), false, false
 	s.cramped = s.reign.Cramped()
 	s.entry.Begin(fsm.Header{Term: s.reign.Term(), Now: s.now, Seed: rand.Uint64()})
+	s.judge()
 	s.calls = s.inbox.take(s.calls)
 	for _, c := range s.calls {
 		s.dispatch(c)
 	}
 	s.waiters.serve()
-	s.advanceLine()
-	s.evaluatePrograms()
-	s.addBatches()
+	if s.holdsWrites() {
+		s.evict()
+		s.again = true
+	} else {
+		s.advanceLine()
+		s.evaluatePrograms()
+		s.evict()
+		s.addBatches()
+	}
 	s.keepUp()
 	s.decoder.Reset()
 	s.wanted.Store(uint32(s.watches.wanted() | s.waiters.wanted()))
@@ -202,6 +210,7 @@ func (s *sequencer) propose() bool {
 }
 
 func (s *sequencer) conclude(logged bool) {
+	s.tellUse()
 	if events, origins := s.machine.Events(); logged && len(events) > 0 {
 		s.watches.observe(events, s.exists)
 		s.waiters.observe(events)

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/flotilla-cache/flotilla/cluster/program"
+	"github.com/flotilla-cache/flotilla/cluster/protocol"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
@@ -16,10 +17,17 @@ type trial struct {
 	effects fsm.Effects
 	now     int64
 	client  uint64
+	// program is the one that is running.
+	program *protocol.Program
 }
 
 // run runs a command, and keeps it as an effect if it changed anything.
 func (t *trial) run(s *sequencer, c *fsm.Command, db int, out *resp.Writer) (*command.Wait, error) {
+	verdict := s.memory.verdict
+	verdict.Full = verdict.Full && !t.program.Exempt
+	if err := verdict.Refusal(c, s.machine.Store()); err != nil {
+		return nil, err
+	}
 	executor := &s.evaluator.executor
 	executor.Bind(t.overlay, false)
 	request := c.Request(db, t.now, rand.Uint64())

@@ -30,7 +30,7 @@ func Build(state *meta.State, members []meta.MemberStatus, reports map[peer.Node
 func describeNode(member meta.MemberStatus, reports map[peer.NodeID]Report) Node {
 	node := Node{
 		Name: member.Name, ID: member.ID.String(), Zone: member.Zone, Address: member.Address,
-		State: Down, Former: member.Successor != 0,
+		id: member.ID, State: Down, Former: member.Successor != 0,
 	}
 	report, answered := reports[member.ID]
 	if answered {

@@ -7,6 +7,7 @@ package status
 
 import (
 	"github.com/flotilla-cache/flotilla/cluster/group"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 	"github.com/flotilla-cache/flotilla/slots"
 )
@@ -50,9 +51,14 @@ type Cluster struct {
 	// Replicas is how many replicas a shard should have, given enough nodes.
 	Replicas int `json:"replicas"`
 	// Keys counts each key once.
-	Keys   int     `json:"keys"`
-	Nodes  []Node  `json:"nodes"`  // in order of name
-	Shards []Shard `json:"shards"` // in order of id
+	Keys int `json:"keys"`
+	// UsedBytes counts each key once too. UsableBytes is how far it can grow, if
+	// keys are spread evenly, before the first node is full.
+	UsedBytes   int64   `json:"used_bytes"`
+	UsableBytes int64   `json:"usable_bytes"`
+	Policy      string  `json:"maxmemory_policy"`
+	Nodes       []Node  `json:"nodes"`  // in order of name
+	Shards      []Shard `json:"shards"` // in order of id
 }
 
 // Problem is something that an operator should know.
@@ -88,6 +94,10 @@ type Node struct {
 	Leads     int  `json:"leads"`
 	Keys      int  `json:"keys"`
 	UsedBytes int  `json:"used_bytes"`
+	// MaxBytes is its budget, or zero if it has yet to publish one.
+	MaxBytes int64 `json:"max_bytes"`
+
+	id peer.NodeID
 }
 
 // Shard is a Raft group. Its counts are the leader's, or without one those of

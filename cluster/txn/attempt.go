@@ -27,6 +27,8 @@ type attempt struct {
 	// members are in the order in which they were joined.
 	members []*member
 	request []byte
+	// exempt lets the steps of the current command run when memory is full.
+	exempt bool
 }
 
 // member is a shard that has a part.
@@ -172,7 +174,7 @@ func (a *attempt) step(shard slots.Shard, w *work, version resp.Version) (reply 
 	}
 	p := protocol.Program{
 		Run:    fsm.Run{DB: w.db, Version: version, Client: a.program.Client, Commands: w.commands},
-		Polite: a.program.Polite, Watch: protocol.Watch{ID: a.program.Watch.ID, Keys: w.watched},
+		Exempt: a.exempt, Polite: a.program.Polite, Watch: protocol.Watch{ID: a.program.Watch.ID, Keys: w.watched},
 	}
 	a.request = p.AppendTo(w.AppendTo(protocol.NewRequest(a.request, shard)))
 	var answer route.Reply

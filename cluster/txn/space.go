@@ -18,6 +18,7 @@ func (a *attempt) Now() int64 { return a.now }
 // command's row says how.
 func (a *attempt) Run(c *fsm.Command, db int, out *resp.Writer) (*command.Wait, error) {
 	x := crossing{a, db, out}
+	a.exempt = a.program.Exempt || !c.Spec.Is(command.DenyOOM) && c.Spec.Group != command.GroupIDs
 	if plan := spread.NewPlan([]fsm.Command{*c}, a.slots); plan != nil {
 		return x.planned(plan)
 	}

@@ -125,7 +125,7 @@ func (c *devCommand) openNode(i int, log *slog.Logger) (*node.Node, error) {
 	}
 	config.Name, config.DataDir = devName(i), filepath.Join(c.DataDir, devName(i))
 	config.Listen, config.PeerListen = node.Address(fmt.Sprint("127.0.0.1:", c.Port+i)), anyPort
-	config.Expect = c.Nodes
+	config.Expect, config.Memory.Neighbours = c.Nodes, c.Nodes-1
 	if i > 0 || !isFree(config.HTTPListen) {
 		config.HTTPListen = anyPort
 	}
@@ -143,6 +143,7 @@ func isFree(address node.Address) bool {
 
 func (c *devCommand) serve(ctx context.Context, nodes []*node.Node) error {
 	running, ctx := errgroup.WithContext(ctx)
+	go node.GovernMemory(ctx, nodes...)
 	for _, n := range nodes {
 		running.Go(func() error { return n.Run(ctx) })
 	}

@@ -25,6 +25,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	go node.GovernMemory(ctx, n)
 	err = n.Run(ctx)
 	return errors.Join(err, n.Stop())
 }

@@ -49,6 +49,8 @@ func (c *statusCommand) Run(ctx context.Context) error {
 
 func printStatus(w io.Writer, cluster status.Cluster) {
 	fmt.Fprintf(w, "Cluster %s is %s.\n", cluster.ID, cluster.Health)
+	fmt.Fprintf(w, "Its data takes %s of the %s that the nodes' budgets leave usable. The policy is %s.\n",
+		formatBytes(int(cluster.UsedBytes)), formatBytes(int(cluster.UsableBytes)), cluster.Policy)
 	for _, problem := range cluster.Problems {
 		mark := "!"
 		if problem.Health == status.Healthy {
@@ -75,7 +77,8 @@ func printNode(w io.Writer, node status.Node) {
 		name += " (former)"
 	}
 	if node.State == status.Up {
-		counts = fmt.Sprintf("%d\t%d\t%s\t%s", node.Replicas, node.Leads, humanize.Comma(int64(node.Keys)), formatBytes(node.UsedBytes))
+		counts = fmt.Sprintf("%d\t%d\t%s\t%s of %s", node.Replicas, node.Leads, humanize.Comma(int64(node.Keys)),
+			formatBytes(node.UsedBytes), formatBytes(int(node.MaxBytes)))
 	}
 	fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", name, orDash(node.Zone), node.Address, node.State, counts)
 }

@@ -234,3 +234,6 @@ func (a *Arena) Used() int { return a.used }
 
 // Held returns the bytes that the arena has not given back to the system.
 func (a *Arena) Held() int { return a.memory.heldPages()*pageSize + a.heap }
+
+// OnHeap returns the part of Held that is in cells too large for a page.
+func (a *Arena) OnHeap() int { return a.heap }

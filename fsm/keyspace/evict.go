@@ -52,7 +52,7 @@ func (s *Store) covers(d *database) bool {
 // what they hold. It stops short after about budget units of work, or once it
 // has seen every key. accept must copy the key, and have it passed to Gate.Evict
 // through the log. Victims needs the read lock, and only one may run at a time.
-func (s *Store) Victims(now int64, want, budget int, accept func(db int, key []byte) bool) (freed int) {
+func (s *Store) Victims(now int64, want, budget int, accept func(db int, key []byte) bool) (freed int, sawAll bool) {
 	h := s.newHand(budget)
 	var room [windowKeys + bucketWidth]candidate
 	for freed < want && h.steps > 0 {
@@ -67,7 +67,7 @@ func (s *Store) Victims(now int64, want, budget int, accept func(db int, key []b
 			}
 		}
 	}
-	return freed
+	return freed, h.budget > 0 && h.steps == 0
 }
 
 // hand goes through the buckets of the databases that the policy covers.

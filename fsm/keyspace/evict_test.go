@@ -13,10 +13,11 @@ func (f *fixture) evict(want int) (victims []KeyRef) {
 	defer f.Begin(db, now)
 	for want > 0 && f.store.CanEvict() {
 		first := len(victims)
-		want -= f.store.Victims(now, want, 10_000, func(db int, key []byte) bool {
+		freed, _ := f.store.Victims(now, want, 10_000, func(db int, key []byte) bool {
 			victims = append(victims, KeyRef{DB: db, Key: bytes.Clone(key)})
 			return true
 		})
+		want -= freed
 		for _, k := range victims[first:] {
 			f.Begin(k.DB, now)
 			f.Evict(k.Key, f.store.Policy())
@@ -107,7 +108,7 @@ func TestRefusedVictimsFreeNothing(t *testing.T) {
 	f.store.SetPolicy(AllKeysLRU)
 	f.Replace([]byte("object"), fact{Type: List, content: string(make([]byte, 5000))}.value(), 0)
 	for _, accepted := range []bool{false, true} {
-		if freed := f.store.Victims(epoch, 1, 100, func(int, []byte) bool { return accepted }); accepted != (freed > 5000) {
+		if freed, _ := f.store.Victims(epoch, 1, 100, func(int, []byte) bool { return accepted }); accepted != (freed > 5000) {
 			t.Errorf("accepted %v, freed %d", accepted, freed)
 		}
 	}
@@ -190,7 +191,7 @@ func TestHintsTellAFollowerWhatIsHot(t *testing.T) {
 			t.Errorf("%v: the follower evicted %d hot keys", policy, lost)
 		}
 		leader.readAll("cold", 2*maxHints)
-		if first, second := leader.store.TakeHints(nil), leader.store.TakeHints(nil); len(first) != maxHints*hintSize || len(second) != 0 {
+		if first, second := leader.store.TakeHints(nil), leader.store.TakeHints(nil); len(first) != maxHints*HintBytes || len(second) != 0 {
 			t.Errorf("%v: took %d and then %d bytes of hints", policy, len(first), len(second))
 		}
 	}

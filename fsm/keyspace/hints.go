@@ -13,8 +13,8 @@ import (
 
 const (
 	maxHints = 1 << 14
-	// A hint is a position, and a database above a stamp.
-	hintSize = 8 + 3
+	// HintBytes is the size of a hint: a position, and a database above a stamp.
+	HintBytes = 8 + 3
 	// hintTicks is how many ticks share a hint.
 	hintTicks = 16
 )
@@ -22,7 +22,7 @@ const (
 // hintLog is filled by readers side by side, and emptied under the write lock.
 type hintLog struct {
 	taken atomic.Int32
-	hints [maxHints][hintSize]byte
+	hints [maxHints][HintBytes]byte
 }
 
 func (h *hintLog) note(at address, old, current stamp) {
@@ -61,7 +61,7 @@ func (s *Store) TakeHints(dst []byte) []byte {
 // ApplyHints stamps the keys that hints name, if they are here. It needs the
 // read lock.
 func (s *Store) ApplyHints(hints []byte) {
-	for ; len(hints) >= hintSize; hints = hints[hintSize:] {
+	for ; len(hints) >= HintBytes; hints = hints[HintBytes:] {
 		pos, rest := position(binary.LittleEndian.Uint64(hints)), binary.LittleEndian.Uint32(hints[7:])>>8
 		if r := s.dbs[rest>>stampBits].recordWith(pos); r != nil {
 			r.setStamp(stamp(rest) % (1 << stampBits))

@@ -66,6 +66,8 @@ type Stats struct {
 	// UsedBytes is the memory in records, index and Objects. HeldBytes adds the
 	// free room that has not gone back to the system.
 	UsedBytes, HeldBytes int
+	// HeapBytes is the part of both that lies on the Go heap.
+	HeapBytes int
 	// RoomBytes is how much more surely fits, whatever the machine's memory.
 	RoomBytes int64
 	// ExpiredKeys and EvictedKeys count since the store was made or loaded.
@@ -80,6 +82,7 @@ func (s *Store) Stats() Stats {
 			stats.Keys[db], stats.Expires[db] = d.keys, d.expires
 			stats.UsedBytes += d.records.Used() + d.buckets.Used() + d.heapBytes()
 			stats.HeldBytes += d.records.Held() + d.buckets.Held() + d.heapBytes()
+			stats.HeapBytes += d.heapBytes() + d.records.OnHeap()
 			stats.RoomBytes = min(stats.RoomBytes, d.records.Room())
 		}
 	}

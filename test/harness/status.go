@@ -16,13 +16,16 @@ type Status struct {
 	Settled bool     `json:"settled"`
 	Nodes   []Member `json:"nodes"`
 	Shards  []Shard  `json:"shards"`
+
+	UsableBytes int `json:"usable_bytes"`
 }
 
 // Member is a node in a Status.
 type Member struct {
 	Name string `json:"name"`
 	// Keys counts over all the node's replicas.
-	Keys int `json:"keys"`
+	Keys      int `json:"keys"`
+	UsedBytes int `json:"used_bytes"`
 }
 
 // Shard is a shard in a Status.

@@ -1,0 +1,68 @@
+package shard
+
+import (
+	"slices"
+
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/cluster/protocol"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/internal/clock"
+)
+
+const (
+	// queuedHints messages may wait at a follower. Later ones are dropped.
+	queuedHints  = 4
+	hintsPerStep = 1024
+)
+
+// passOnUses tells the store the time and the budget its use, and has a leader
+// send its followers the keys that reads have used. A shard under half of its
+// limit sends none: by the time it evicts, hot keys have been used again.
+func (r *replica) passOnUses() {
+	r.mu.Lock()
+	store := r.followPolicy()
+	store.Tick(clock.Now().UnixMilli())
+	stats := store.Stats()
+	used := int64(stats.UsedBytes)
+	r.mappedBytes.Store(int64(stats.HeldBytes - stats.HeapBytes))
+	r.heapBytes.Store(int64(stats.HeapBytes))
+	head := protocol.NewRequest(nil, r.shard)
+	message := store.TakeHints(head)
+	store.CollectHints(r.leader.Load() != nil && store.Policy().GoesByUse() && used > r.host.Budget.Limit(r.shard)/2)
+	r.mu.Unlock()
+	r.host.Budget.NoteReplica(r.shard, used)
+	if len(message) == len(head) {
+		return
+	}
+	shard, _ := r.host.Meta.State().Shard(r.shard)
+	for _, follower := range shard.Replicas {
+		if follower.Node != r.host.links.Self() {
+			_ = r.host.links.Send(follower.Node, protocol.Recency, message) // hot keys are named again
+		}
+	}
+}
+
+func (h *Host) hearRecency(request peer.Request) {
+	shard, hints := protocol.OpenRequest(request.Payload)
+	if r := h.all()[shard]; r != nil {
+		select {
+		case r.hints <- hints:
+		default:
+		}
+	}
+}
+
+func (r *replica) applyHints() {
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case hints := <-r.hints:
+			for step := range slices.Chunk(hints, hintsPerStep*keyspace.HintBytes) {
+				r.mu.RLock()
+				r.machine.Store().ApplyHints(step)
+				r.mu.RUnlock()
+			}
+		}
+	}
+}

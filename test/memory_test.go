@@ -1,0 +1,202 @@
+package test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/flotilla-cache/flotilla/test/harness"
+)
+
+const kilobyte = 1000
+
+// fillKeys sets keys of a kilobyte each, and returns how many were refused for want of memory.
+func fillKeys(t *testing.T, conn *harness.Conn, prefix string, n int, options ...string) (refused int) {
+	t.Helper()
+	value := strings.Repeat("v", kilobyte)
+	for start := 0; start < n; start += 100 {
+		for i := start; i < min(start+100, n); i++ {
+			conn.Send(append([]string{"SET", prefix + strconv.Itoa(i), value}, options...)...)
+		}
+		check(t, conn.Flush())
+		for range min(100, n-start) {
+			if _, err := conn.Receive(); errorCode(err) == "OOM" {
+				refused++
+			} else {
+				check(t, err)
+			}
+		}
+	}
+	return refused
+}
+
+// countKeys returns how many of the keys that fillKeys set exist. With GET it uses them too.
+func countKeys(t *testing.T, conn *harness.Conn, command, prefix string, n int) (found int) {
+	t.Helper()
+	for i := range n {
+		conn.Send(command, prefix+strconv.Itoa(i))
+	}
+	check(t, conn.Flush())
+	for range n {
+		reply, err := conn.Receive()
+		if check(t, err); reply.Int == 1 || len(reply.Text) == kilobyte {
+			found++
+		}
+	}
+	return found
+}
+
+func expectError(t *testing.T, conn *harness.Conn, want string, args ...string) {
+	t.Helper()
+	if reply, err := conn.Do(args...); err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("%.80q gave %.80q (%v), want an error with %q", args, harness.Format(reply), err, want)
+	}
+}
+
+// awaitUse waits until every node holds the same keys, in from least to most bytes.
+func awaitUse(t *testing.T, cluster *harness.Cluster, least, most int) {
+	t.Helper()
+	harness.Eventually(t, "memory to settle", func() error {
+		status, err := cluster.Nodes[0].Status()
+		for _, node := range status.Nodes {
+			if node.UsedBytes < least || node.UsedBytes > most || node.Keys != status.Nodes[0].Keys {
+				return fmt.Errorf("the nodes hold %+v", status.Nodes)
+			}
+		}
+		return err
+	})
+}
+
+func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
+	cluster := harness.StartCluster(t, patient("--maxmemory", "2Mi"))
+	conn, keys := cluster.Nodes[0].Dial(), cluster.WaitSettled().Keys("k")
+	setAll(conn, keys, "old")
+	conn.Must("RPUSH", "queue", "a", "b")
+	if refused := fillKeys(t, conn, "{one shard}", 3000); refused < 900 || refused > 1100 {
+		t.Fatalf("%d of 3000 kilobytes were refused by a budget of 2 MiB", refused)
+	}
+	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "1mb")
+
+	a, b := keys[0], keys[1]
+	const drain = "local job = redis.call('lpop', KEYS[1]) redis.call('set', KEYS[2], job) return job"
+	for _, words := range [][]string{
+		{"SET", a, "new"}, {"MSET", a, "new", b, "new"}, {"COPY", a, b, "REPLACE"}, {"BLMOVE", "queue", a + "list", "LEFT", "LEFT", "1"},
+		{"EVAL", "redis.call('set', KEYS[1], 'new')", "1", a}, {"EVAL", "redis.call('mset', KEYS[1], 1, KEYS[2], 1)", "2", a, b},
+		{"EVAL", "#!lua\n" + drain, "2", "queue", b},
+	} {
+		expectError(t, conn, "OOM command not allowed", words...)
+	}
+	for _, other := range []string{a, b} {
+		conn.Expect("OK", "MULTI")
+		conn.Expect("QUEUED", "DEL", a)
+		conn.Expect("QUEUED", "SET", other, "new")
+		expectError(t, conn, "OOM command not allowed", "EXEC")
+	}
+	expectAll(conn, keys, "old")
+	conn.Expect("a", "EVAL", drain, "2", "queue", a)
+	conn.Expect("b", "EVAL", "#!lua flags=allow-oom\n"+drain, "2", "queue", b)
+	conn.Expect("OK", "RENAME", a, b)
+	conn.Expect("1", "ID.NEXT", "orders")
+	conn.Expect("1", "DEL", b)
+
+	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "1G")
+	cluster.Nodes[1].Dial().Expect("[maxmemory 1000000000]", "CONFIG", "GET", "maxmemory")
+	setAll(conn, keys, "new")
+	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "1mb")
+	conn.Expect("OK", "FLUSHALL")
+	setAll(conn, keys, "newer")
+	conn.Expect("2", "ID.NEXT", "orders")
+}
+
+func TestEveryPolicyFitsTheSmallestNode(t *testing.T) {
+	const budget = 2 << 20
+	cluster := harness.NewCluster(t, patient("--maxmemory", "1gb"))
+	cluster.Nodes[2].Start("--maxmemory", "2mb")
+	cluster.Start()
+	harness.Eventually(t, "the budgets to be known", func() error {
+		if status := cluster.WaitSettled(); status.UsableBytes != budget {
+			return fmt.Errorf("%d bytes are usable", status.UsableBytes)
+		}
+		return nil
+	})
+	conn, listener := cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial()
+	conn.Expect("OK", "CONFIG", "SET", "notify-keyspace-events", "Ee")
+	listener.Must("SUBSCRIBE", "__keyevent@0__:evicted")
+	for _, policy := range []string{"allkeys-lru", "allkeys-lfu", "allkeys-random", "volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"} {
+		conn.Expect("OK", "FLUSHALL")
+		conn.Expect("OK", "CONFIG", "SET", "maxmemory-policy", policy)
+		if refused := fillKeys(t, conn, "kept", 500) + fillKeys(t, conn, "timed", 5000, "EX", "1000"); refused > 0 {
+			t.Fatalf("%s refused %d writes", policy, refused)
+		}
+		awaitUse(t, cluster, budget*9/10, budget)
+		if kept := countKeys(t, conn, "EXISTS", "kept", 500); strings.HasPrefix(policy, "volatile") != (kept == 500) {
+			t.Errorf("%s left %d of 500 keys without a deadline", policy, kept)
+		}
+	}
+	if reply, err := listener.Receive(); err != nil || !strings.Contains(harness.Format(reply), "evicted") {
+		t.Errorf("the listener got %s (%v)", harness.Format(reply), err)
+	}
+	if refused := fillKeys(t, conn, "more", 3000); refused == 0 || countKeys(t, conn, "EXISTS", "kept", 500) != 500 {
+		t.Errorf("with no deadline left, %d writes were refused", refused)
+	}
+}
+
+func TestAFailoverKeepsTheHotKeys(t *testing.T) {
+	const hot = 300
+	for _, policy := range []string{"allkeys-lru", "allkeys-lfu"} {
+		t.Run(policy, func(t *testing.T) {
+			t.Parallel()
+			cluster := harness.StartCluster(t, patient("--shards", "1", "--maxmemory", "4mb", "--maxmemory-policy", policy))
+			leader := cluster.Leader("hot")
+			conn := cluster.Others(leader)[0].Dial()
+			// By their writes, which are all that the log shows, the hot keys are the oldest.
+			fillKeys(t, conn, "hot", hot)
+			fillKeys(t, conn, "cold", 3500)
+			harness.Eventually(t, "the cold keys to age", func() error {
+				conn.Must("SET", "clock", "", "PX", "3000", "NX")
+				if countKeys(t, conn, "GET", "hot", hot) != hot || conn.Must("PTTL", "clock").Int > 500 {
+					return fmt.Errorf("they are young")
+				}
+				return nil
+			})
+			leader.Kill()
+			fillKeys(t, conn, "new", 1500)
+			if left, cold := countKeys(t, conn, "EXISTS", "hot", hot), countKeys(t, conn, "EXISTS", "cold", 3500); left < hot-3 || cold > 3000 {
+				t.Errorf("%d of %d hot keys are left, and %d cold ones", left, hot, cold)
+			}
+		})
+	}
+}
+
+func TestAChangedFlagWinsOverConfigSet(t *testing.T) {
+	node := harness.NewCluster(t, alone()).Nodes[0]
+	start := func(want string, flags ...string) *harness.Conn {
+		t.Helper()
+		if node.Process != nil {
+			node.Terminate()
+		}
+		node.Start(flags...)
+		node.WaitReady()
+		conn := node.Dial()
+		harness.Eventually(t, want, func() error {
+			if got := harness.Format(conn.Must("CONFIG", "GET", "maxmemory", "maxmemory-policy")); got != want {
+				return fmt.Errorf("the settings are %s", got)
+			}
+			return nil
+		})
+		conn.Expect("OK", "ID.RESUME") // follows the node's own updates through the metadata
+		return conn
+	}
+	flags := []string{"--maxmemory", "5M", "--maxmemory-policy", "AllKeys-LRU"}
+	conn := start("[maxmemory 5000000 maxmemory-policy allkeys-lru]", flags...)
+	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "6m", "maxmemory-policy", "volatile-ttl")
+	expectError(t, conn, "must be a memory value", "CONFIG", "SET", "maxmemory", "lots")
+	expectError(t, conn, "must be one of the following", "CONFIG", "SET", "maxmemory-policy", "lru")
+	start("[maxmemory 6000000 maxmemory-policy volatile-ttl]", flags...)
+	flags = slices.Concat(flags, []string{"--maxmemory", "7M"})
+	conn = start("[maxmemory 7000000 maxmemory-policy volatile-ttl]", flags...)
+	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "6m")
+	start("[maxmemory 6000000 maxmemory-policy allkeys-lfu]", append(flags, "--maxmemory-policy", "allkeys-lfu")...)
+}
