@@ -66,7 +66,7 @@ func (r Report) replicaOf(shard slots.Shard) (Replica, bool) {
 
 func describeShard(state *meta.State, placed meta.Shard, reports map[peer.NodeID]Report) Shard {
 	best, bestID := foremost(placed, reports)
-	shard := Shard{ID: placed.ID, Slots: placed.Ranges, Term: best.Raft.Term, Keys: best.Keys(), UsedBytes: best.Stats.UsedBytes}
+	shard := Shard{ID: placed.ID, Slots: placed.Ranges, Term: best.Raft.Term, LogIndex: best.Raft.LastIndex, Keys: best.Keys(), UsedBytes: best.Stats.UsedBytes}
 	for index, keys := range best.Stats.Keys[:keyspace.Databases] {
 		if keys > 0 {
 			shard.Databases = append(shard.Databases, Database{index, keys, best.Stats.Expires[index]})

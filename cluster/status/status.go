@@ -108,6 +108,7 @@ type Shard struct {
 	// Leader is a node's name, or empty.
 	Leader    string `json:"leader"`
 	Term      uint64 `json:"term"`
+	LogIndex  uint64 `json:"log_index"`
 	Keys      int    `json:"keys"`
 	UsedBytes int    `json:"used_bytes"`
 	// Databases lists those that hold keys.

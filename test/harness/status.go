@@ -30,10 +30,11 @@ type Member struct {
 
 // Shard is a shard in a Status.
 type Shard struct {
-	ID     int           `json:"id"`
-	Slots  []slots.Range `json:"slots"`
-	Leader string        `json:"leader"`
-	Term   uint64        `json:"term"`
+	ID       int           `json:"id"`
+	Slots    []slots.Range `json:"slots"`
+	Leader   string        `json:"leader"`
+	Term     uint64        `json:"term"`
+	LogIndex uint64        `json:"log_index"`
 }
 
 // Get fetches a path from the node's HTTP port. Any status but 200 is an error.

@@ -1,0 +1,135 @@
+package test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/flotilla-cache/flotilla/test/harness"
+)
+
+// pushed returns, in order of text, the messages that a connection has been sent.
+// A write is announced before it is acknowledged, so those of writes through the
+// same node precede the reply to a PING.
+func pushed(t *testing.T, conn *harness.Conn) (messages []string) {
+	t.Helper()
+	conn.Send("PING", "end")
+	check(t, conn.Flush())
+	for {
+		reply, err := conn.Receive()
+		check(t, err)
+		if text := harness.Format(reply); text != "end" && text != "[pong end]" {
+			messages = append(messages, text)
+			continue
+		}
+		slices.Sort(messages)
+		return messages
+	}
+}
+
+func expectPushed(t *testing.T, conn *harness.Conn, want ...string) {
+	t.Helper()
+	if got := pushed(t, conn); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		t.Fatalf("got the messages %q, want %q", got, want)
+	}
+}
+
+// steady gives a cluster in which a busy machine causes no election, which would
+// rightly invalidate everything.
+func steady(t *testing.T) *harness.Cluster {
+	return harness.StartCluster(t, patient("--election-timeout", "2s"))
+}
+
+func TestKeyspaceNotificationsComeFromEveryShard(t *testing.T) {
+	t.Parallel()
+	cluster := steady(t)
+	keys := cluster.WaitSettled().Keys("session")
+	cluster.Nodes[0].Dial().Expect("OK", "CONFIG", "SET", "notify-keyspace-events", "Egx")
+	listener, writer := cluster.Nodes[1].Dial(), cluster.Nodes[1].Dial()
+	listener.Must("PSUBSCRIBE", "__key*")
+	event := func(name, key string) string { return fmt.Sprintf("[pmessage __key* __keyevent@0__:%s %s]", name, key) }
+
+	writer.Must("MSET", keys[0], "v", keys[1], "v")
+	writer.Must("RENAME", keys[1], keys[2])
+	writer.Must("DEL", keys[0], keys[1])
+	expectPushed(t, listener, event("rename_from", keys[1]), event("rename_to", keys[2]), event("del", keys[0]))
+	writer.Must("PEXPIRE", keys[2], "1")
+	expectNext(t, listener, event("expire", keys[2]))
+	expectNext(t, listener, event("expired", keys[2]))
+
+	digest := harness.Format(writer.Must("SCRIPT", "LOAD", "return 'kept'"))
+	cluster.Kill()
+	cluster.Start()
+	conn := cluster.Nodes[2].Dial()
+	conn.Expect("[notify-keyspace-events gxE]", "CONFIG", "GET", "notify-keyspace-events")
+	conn.Expect("kept", "EVALSHA", digest, "0")
+}
+
+func TestClientSideCaching(t *testing.T) {
+	t.Parallel()
+	cluster := steady(t)
+	node, status := cluster.Nodes[0], cluster.WaitSettled()
+	writer := node.Dial()
+	tracker := func(t *testing.T, options ...string) *harness.Conn {
+		conn := harness.Dial(t, node.Addr)
+		conn.Must("HELLO", "3")
+		conn.Expect("OK", append([]string{"CLIENT", "TRACKING", "ON"}, options...)...)
+		return conn
+	}
+	stale := func(keys ...string) (messages []string) {
+		for _, key := range keys {
+			messages = append(messages, "[invalidate ["+key+"]]")
+		}
+		return messages
+	}
+
+	t.Run("keys that were read, once", func(t *testing.T) {
+		conn, keys := tracker(t), status.Keys("read")
+		conn.Must("MGET", keys[0], keys[1])
+		conn.Must("EVAL", "return redis.call('GET', ARGV[1])", "0", keys[2])
+		setAll(writer, append(keys, "unread"), "1")
+		expectPushed(t, conn, stale(keys...)...)
+		setAll(writer, keys, "2")
+		expectPushed(t, conn)
+		writer.Must("FLUSHALL")
+		expectPushed(t, conn, "[invalidate (nil)]")
+	})
+
+	t.Run("OPTIN and NOLOOP", func(t *testing.T) {
+		conn, keys := tracker(t, "OPTIN", "NOLOOP"), status.Keys("optin")
+		conn.Must("CLIENT", "CACHING", "YES")
+		conn.Must("GET", keys[0])
+		conn.Must("GET", keys[1])
+		setAll(conn, keys, "own")
+		expectPushed(t, conn)
+		setAll(writer, keys, "other")
+		expectPushed(t, conn, stale(keys[0])...)
+	})
+
+	t.Run("BCAST", func(t *testing.T) {
+		conn, keys := tracker(t, "BCAST", "PREFIX", "user:"), status.Keys("user:")
+		setAll(writer, append(keys, "order:1"), "1")
+		expectPushed(t, conn, stale(keys...)...)
+	})
+
+	t.Run("REDIRECT to another node", func(t *testing.T) {
+		target := cluster.Nodes[1].Dial()
+		id := harness.Format(target.Must("CLIENT", "ID"))
+		target.Must("SUBSCRIBE", "__redis__:invalidate")
+		conn := tracker(t, "REDIRECT", id)
+		conn.Must("MGET", "first", "second")
+		writer.Must("SET", "first", "1")
+		expectNext(t, target, "[message __redis__:invalidate [first]]")
+		check(t, target.Close())
+		awaitClient(t, writer, id, "")
+		writer.Must("SET", "second", "1")
+		expectNext(t, conn, "[tracking-redir-broken "+id+"]")
+	})
+
+	t.Run("a failover drops the cache", func(t *testing.T) {
+		conn := tracker(t)
+		conn.Must("GET", "cached")
+		cluster.Nodes[1].Kill()
+		expectNext(t, conn, "[invalidate (nil)]")
+	})
+}
