@@ -63,7 +63,7 @@ func (c *conn) runAlone(cmd *fsm.Command, err error) {
 	default:
 		c.runHandler(cmd)
 	}
-	if c.tracking.caching && !c.multi.open && (cmd.Spec == nil || cmd.Spec.Name != "client|caching") {
+	if c.tracking.caching && !c.multi.open && (cmd.Spec == nil || !strings.HasPrefix(cmd.Spec.Name, "client|")) {
 		c.tracking.caching = false
 	}
 	if c.sendIfLarge(); skipped {

@@ -136,7 +136,7 @@ func (t *trackingState) admit(mode trackingMode, broadcast bool) error {
 	case broadcast && (mode.optIn || mode.optOut):
 		return command.Error("ERR OPTIN and OPTOUT are not compatible with BCAST")
 	case mode.optIn && mode.optOut:
-		return command.Error("ERR You can't use both OPTIN and OPTOUT")
+		return command.Error("ERR You can't specify both OPTIN mode and OPTOUT mode")
 	case mode.optIn && t.optOut, mode.optOut && t.optIn:
 		return command.Error("ERR You can't switch OPTIN/OPTOUT mode" + untilOff)
 	case len(t.prefixes)+len(mode.prefixes) > tracking.MaxPrefixes:

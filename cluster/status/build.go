@@ -24,8 +24,12 @@ func Build(state *meta.State, members []meta.MemberStatus, reports map[peer.Node
 		cluster.Keys += shard.Keys
 	}
 	cluster.diagnose()
+	cluster.Settled = cluster.Settled && !slices.ContainsFunc(cluster.Shards, Shard.awaitsHandOver)
 	return cluster
 }
+
+// awaitsHandOver reports whether the preferred replica has yet to take the lead.
+func (s Shard) awaitsHandOver() bool { return len(s.Replicas) > 0 && s.Replicas[0].State != Leading }
 
 func describeNode(member meta.MemberStatus, reports map[peer.NodeID]Report) Node {
 	node := Node{
