@@ -1,11 +1,10 @@
-package test
+package clients
 
 import (
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 
 func TestGoRedis(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Options{Flags: []string{"--request-timeout", "60s"}})
 	status := cluster.WaitSettled()
 	// By default go-redis repeats a command after some errors, which would hide them.
 	for name, options := range map[string]redis.Options{
@@ -112,42 +111,9 @@ func hearAnotherNode(t *testing.T, publisher, subscriber *redis.Client) {
 	}
 }
 
-func TestAPipelineReadsItsOwnWritesInOrder(t *testing.T) {
-	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
-	keys := cluster.WaitSettled().Keys("key")
-	const rounds = 3000
-	for _, node := range cluster.Nodes {
-		conn := node.Dial()
-		for i := range rounds {
-			conn.Send("SET", keys[i%len(keys)], strconv.Itoa(i))
-			conn.Send("ECHO", strconv.Itoa(-i))
-			conn.Send("GET", keys[i%len(keys)])
-		}
-		check(t, conn.Flush())
-		for i := range rounds {
-			expectNext(t, conn, "OK")
-			expectNext(t, conn, strconv.Itoa(-i))
-			expectNext(t, conn, strconv.Itoa(i))
-		}
-	}
-}
-
-func TestFiveMillionCommandsWrittenBeforeAnyReplyIsRead(t *testing.T) {
-	t.Parallel()
-	const commands, commandsPerWrite = 5_000_000, 10_000
-	cluster := harness.StartCluster(t, patient())
-	keys := cluster.WaitSettled().Keys("key")
-	conn := cluster.Nodes[0].Dial()
-	for i := range commands {
-		conn.Send("INCR", keys[i%len(keys)])
-		if (i+1)%commandsPerWrite == 0 {
-			check(t, conn.Flush())
-		}
-	}
-	for i := range commands {
-		if reply, err := conn.Receive(); reply.Int != int64(i/len(keys)+1) {
-			t.Fatalf("reply %d is %q, %v", i, reply.Raw, err)
-		}
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

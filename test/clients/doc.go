@@ -1,0 +1,2 @@
+// Package clients tests Flotilla through real client libraries.
+package clients
