@@ -43,6 +43,7 @@ type Reign struct {
 type follower struct {
 	promisedUntil moment
 	answered      moment // zero after a failure
+	heard         moment // its last answer, or else the start of the reign
 	level         moment // it held all that was committed, and kept up in applying it
 	match         uint64
 	room          int    // for proposals, in its log
@@ -191,7 +192,7 @@ func leaseFor(timeout time.Duration) time.Duration { return timeout / 10 * 9 }
 func (r *Reign) follower(id raft.ServerID) *follower {
 	f := r.followers[id]
 	if f == nil {
-		f = &follower{room: unlimitedRoom}
+		f = &follower{room: unlimitedRoom, heard: r.group.now()}
 		r.followers[id] = f
 	}
 	return f
@@ -208,7 +209,7 @@ func (r *Reign) note(id raft.ServerID, change func(*follower)) {
 func (r *Reign) noteAnswer(id raft.ServerID, request *raft.AppendEntriesRequest, answer appendAnswer, sent moment, timeout time.Duration) {
 	until := sent + leaseFor(min(timeout, r.group.timeout))
 	r.note(id, func(f *follower) {
-		f.answered, f.room = max(f.answered, sent), answer.room
+		f.answered, f.heard, f.room = max(f.answered, sent), max(f.heard, sent), answer.room
 		if !answer.Success || answer.Term != r.term {
 			return
 		}

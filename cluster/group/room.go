@@ -75,7 +75,7 @@ func (r *Reign) majorityHasRoom(bytes int) bool {
 	for _, id := range voters {
 		if f := r.standing(id, ownRoom); f.room < bytes {
 			full++
-		} else if !g.recent(f.answered) {
+		} else if g.now()-f.heard > g.stallLimit() {
 			away++
 		}
 	}
@@ -85,7 +85,7 @@ func (r *Reign) majorityHasRoom(bytes int) bool {
 // standing returns what is known of a voter, which may be this replica.
 func (r *Reign) standing(id raft.ServerID, ownRoom int) (f follower) {
 	if id == r.group.transport.self {
-		return follower{room: ownRoom, answered: r.group.now()}
+		return follower{room: ownRoom, heard: r.group.now()}
 	}
 	r.note(id, func(current *follower) { f = *current })
 	return f
