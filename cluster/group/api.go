@@ -22,6 +22,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/disk"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/raftlog"
+	"github.com/flotilla-cache/flotilla/internal/histogram"
 )
 
 // Defaults and limits.
@@ -121,6 +122,7 @@ type Config struct {
 	Logger        *slog.Logger
 
 	openDir func(path string) (disk.Dir, error)
+	syncs   *histogram.Histogram
 }
 
 func (c Config) withDefaults() Config {

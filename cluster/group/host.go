@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/internal/histogram"
 )
 
 const helloTimeout = 5 * time.Second
@@ -22,7 +23,8 @@ type Dial func(ctx context.Context, node peer.NodeID) (net.Conn, error)
 
 // Host owns a node's replicas, at most one of each group.
 type Host struct {
-	dial Dial
+	dial  Dial
+	syncs histogram.Histogram
 
 	mu     sync.Mutex
 	groups map[uint64]*Group // nil while the replica opens
@@ -32,12 +34,16 @@ type Host struct {
 // NewHost returns a Host with no replicas.
 func NewHost(dial Dial) *Host { return &Host{dial: dial, groups: map[uint64]*Group{}} }
 
+// Syncs returns how long the shards' logs have taken to reach the disk.
+func (h *Host) Syncs() histogram.Counts { return h.syncs.Read() }
+
 // Open starts a replica, with its last snapshot restored. The entries after
 // that are applied once the group has a leader.
 func (h *Host) Open(config Config) (*Group, error) {
 	if err := h.reserve(config.Group); err != nil {
 		return nil, err
 	}
+	config.syncs = &h.syncs
 	g, err := open(h, config.withDefaults())
 	if err != nil {
 		h.release(config.Group)

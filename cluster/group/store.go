@@ -109,7 +109,7 @@ func openSegments(config Config, mustExist bool) (entryLog, error) {
 	} else if mustExist && len(names) == 0 {
 		return nil, missing(dir.Path(""))
 	}
-	return raftlog.Open(dir, raftlog.Options{SegmentBytes: min(max(config.SnapshotBytes/8, 4<<10), 8<<20)})
+	return raftlog.Open(dir, raftlog.Options{SegmentBytes: min(max(config.SnapshotBytes/8, 4<<10), 8<<20), Syncs: config.syncs})
 }
 
 // matchSnapshot finishes an install that a crash cut short, and refuses a gap.

@@ -17,10 +17,12 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/flotilla-cache/flotilla/cluster/disk"
+	"github.com/flotilla-cache/flotilla/internal/histogram"
 )
 
 // MaxEntryBytes is the most data that one entry may hold.
@@ -33,6 +35,8 @@ var ErrClosed = errors.New("the log is closed")
 type Options struct {
 	SegmentBytes int64 // the size that segments grow to; 8 MiB
 	CacheBytes   int64 // bounds the synced entries kept in memory; 8 MiB
+	// Syncs, if set, counts how long each write and its sync took.
+	Syncs *histogram.Histogram
 }
 
 // Log is a monotonic raft.LogStore, safe for concurrent use. It keeps the data
@@ -238,9 +242,13 @@ func (l *Log) flush(target int64) error {
 	if len(entries) == 0 || synced >= target || err != nil {
 		return err
 	}
+	began := time.Now()
 	at, err := l.write(entries)
 	if err != nil {
 		return err
+	}
+	if l.options.Syncs != nil {
+		l.options.Syncs.Add(time.Since(began))
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
