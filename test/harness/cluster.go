@@ -149,7 +149,7 @@ func (n *Node) Readdress() {
 }
 
 // CommandLine returns the words that start the node. Of a flag that is given
-// twice, the later counts.
+// twice, the later counts, but each --join adds to the list.
 func (n *Node) CommandLine(flags ...string) []string {
 	c := n.cluster
 	own := []string{
