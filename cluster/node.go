@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/program"
 	"github.com/flotilla-cache/flotilla/cluster/route"
 	"github.com/flotilla-cache/flotilla/cluster/shard"
+	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/cluster/status"
 	"github.com/flotilla-cache/flotilla/cluster/txn"
 	"github.com/flotilla-cache/flotilla/cluster/wave"
@@ -75,6 +76,7 @@ func Open(config Config) (*Node, error) {
 		Table: command.NewTable(), Bus: bus.New(links), Logger: config.Logger,
 		Catalog: catalog.New(membership, settings, config.RequestTimeout, config.Logger),
 	}
+	environment.Stats = stats.New(environment.Table)
 	router := route.New(links, membership.State, config.RequestTimeout)
 	n := &Node{meta: membership, desk: poll.NewDesk(links)}
 	n.snowflakes = ids.NewSnowflakes(membership, clock.Now, config.RequestTimeout)

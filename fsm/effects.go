@@ -102,7 +102,9 @@ func (m *Machine) replay(effects Effects, now int64) error {
 			request := c.Request(db, now, seed)
 			m.run(&m.runner, &c, &request, &m.result.Replies)
 			m.stamp(&c)
+			m.runner.changes++
 		case effectPut:
+			m.runner.changes++
 			value := ReadValue(&in)
 			if err := in.Err(); err != nil {
 				return err

@@ -13,6 +13,7 @@ type Runner struct {
 	Decoder Decoder
 
 	hits, misses int
+	changes      int
 	executor     command.Executor
 	refs         [prefetchKeys]keyspace.KeyRef
 	seed         uint64
@@ -56,6 +57,12 @@ func (r *Runner) TakeCounts() (hits, misses int) {
 
 // TakeCounts is Runner.TakeCounts for reads in the log.
 func (m *Machine) TakeCounts() (hits, misses int) { return m.runner.TakeCounts() }
+
+// TakeChanges returns and clears the number of commands that changed something.
+func (m *Machine) TakeChanges() (changes int) {
+	changes, m.runner.changes = m.runner.changes, 0
+	return changes
+}
 
 func (m *Machine) changedSince(run *Run) bool {
 	for i := range run.Commands {
@@ -119,6 +126,7 @@ func (m *Machine) executeOne(r *Runner, c *Command, run *Run, now int64, result 
 	}
 	if report.Changed {
 		m.stamp(c)
+		r.changes++
 	}
 	r.hits += report.Hits
 	r.misses += report.Misses

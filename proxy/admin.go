@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/flotilla-cache/flotilla/cluster/catalog"
 	"github.com/flotilla-cache/flotilla/cluster/program"
@@ -22,6 +23,20 @@ func serverHandlers() map[string]handler {
 		"config|get": (*conn).configGet, "config|set": (*conn).configSet,
 		"wait": (*conn).waitForReplicas, "waitaof": (*conn).waitForDisks,
 		"info": (*conn).info, "flotilla|status": (*conn).clusterStatus,
+		"monitor": (*conn).monitor, "lolwut": (*conn).lolwut,
+		"config|rewrite": func(c *conn, _ *fsm.Command) error { return c.ok(nil) },
+		"config|resetstat": func(c *conn, _ *fsm.Command) error {
+			askAll(c.server.resetting, struct{}{})
+			return c.ok(nil)
+		},
+		"lastsave": func(c *conn, _ *fsm.Command) error {
+			c.reply.Int(c.data.Stats.Started.Unix())
+			return nil
+		},
+		"module|list": func(c *conn, _ *fsm.Command) error {
+			c.reply.Array(0)
+			return nil
+		},
 		"time": func(c *conn, _ *fsm.Command) error {
 			program.WriteTime(clock.Now().UnixMicro(), c.reply)
 			return nil
@@ -72,6 +87,16 @@ func (c *conn) clusterStatus(*fsm.Command) error {
 		return errorf("ERR %v", err)
 	}
 	c.reply.Bulk(encoded)
+	return nil
+}
+
+func (c *conn) lolwut(*fsm.Command) error {
+	const mostBoats = 8
+	boats, picture := min(len(c.server.Cluster.Meta().State().Members), mostBoats), ""
+	for _, row := range []string{`   |\   `, `   |_\  `, `~\____/~`} {
+		picture += strings.Repeat(row, boats) + "\n"
+	}
+	c.reply.Verbatim(picture + "Flotilla " + c.server.Version + ", speaking Redis ver. " + redisVersion + "\n")
 	return nil
 }
 

@@ -88,26 +88,33 @@ func (c *conn) atEase() bool {
 
 func (c *conn) runBatch() {
 	b := &c.batch
-	switch {
-	case len(b.commands) == 0:
+	commands := b.commands
+	if b.commands = commands[:0]; len(commands) == 0 || !c.begin(commands) {
 		return
-	case b.publishing:
-		c.publish(b.commands)
-	default:
-		c.runData(b.commands)
 	}
-	b.commands = b.commands[:0]
+	if b.publishing {
+		c.tellMonitors(commands)
+		failure := c.publish(commands)
+		for i := range commands {
+			c.observed.tally.Note(commands[i].Spec, failure)
+		}
+	} else {
+		c.runData(commands)
+	}
+	c.end(commands)
 }
 
 func (c *conn) runData(commands []fsm.Command) {
 	if c.tracking.tracker != nil {
 		defer c.trackReads(commands)()
 	}
+	c.tellMonitors(commands)
 	c.data.Run(commands)
 }
 
 // Reply implements wave.Connection.
-func (c *conn) Reply(_ *fsm.Command, reply []byte) {
+func (c *conn) Reply(cmd *fsm.Command, reply []byte) {
+	c.observed.tally.Note(cmd.Spec, reply)
 	c.reply.Raw(reply)
 	c.sendIfLarge()
 }

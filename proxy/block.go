@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/cluster/wave"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
@@ -27,11 +28,12 @@ func (c *conn) runBlocking(cmd *fsm.Command) {
 		return
 	}
 	reply, cause := c.wait(cmd, waiting)
+	c.startClock() // waiting is not slowness
 	switch {
 	case reply != nil:
 		c.Reply(cmd, reply)
 	case errors.Is(cause, errUnblocked):
-		c.reply.Error(cause.Error())
+		c.Reply(cmd, []byte("-"+errUnblocked+"\r\n"))
 	case errors.Is(cause, errGone):
 		c.closing = true
 	default:
@@ -83,6 +85,8 @@ func (c *conn) watchInput(end func(error)) (stop func()) {
 
 func (c *conn) setUnblock(unblock func(error)) {
 	c.show()
+	c.running.Store(false)
+	defer c.countAs(stats.BlockedClients, unblock != nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.unblock = unblock

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/bus"
+	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/internal/resp"
@@ -18,6 +19,7 @@ const errClientName = command.Error("ERR Client names cannot contain spaces, new
 type profile struct {
 	name, library, libraryVersion string
 	last                          *command.Spec
+	noEvict                       bool
 
 	// The rest is filled in by show.
 	active                           time.Time
@@ -27,13 +29,14 @@ type profile struct {
 	// queued is -1 outside MULTI.
 	queued, queuedBytes, watched int
 	unparsedBytes                int
-	tracks, broadcasts           bool
+	tracks, broadcasts, monitors bool
 }
 
 func clientHandlers() map[string]handler {
 	return map[string]handler{
 		"client|setinfo": (*conn).clientSetInfo, "client|reply": (*conn).clientReply, "client|unblock": (*conn).clientUnblock,
-		"client|list": (*conn).clientList, "client|kill": (*conn).clientKill,
+		"client|list": (*conn).clientList, "client|kill": (*conn).clientKill, "client|pause": (*conn).clientPause, "client|unpause": (*conn).clientUnpause,
+		"client|no-evict": func(c *conn, cmd *fsm.Command) error { return c.ok(setSwitch(&c.profile.noEvict, cmd.Args[2])) },
 		"client|id": func(c *conn, _ *fsm.Command) error {
 			c.reply.Int(int64(c.id))
 			return nil
@@ -59,6 +62,14 @@ func clientHandlers() map[string]handler {
 			return nil
 		},
 	}
+}
+
+func setSwitch(on *bool, word []byte) error {
+	if !is(word, "on") && !is(word, "off") {
+		return errSyntax
+	}
+	*on = is(word, "on")
+	return nil
 }
 
 // isPrintable reports whether text can stand in a line of CLIENT LIST.
@@ -92,6 +103,9 @@ func (c *conn) show() {
 	if s := c.subscriptions; s != nil {
 		p.channels, p.patterns, p.shardChannel = s.Len(bus.Channels), s.Len(bus.Patterns), s.Len(bus.ShardChannels)
 	}
+	p.monitors = c.monitoring != nil
+	c.countAs(stats.Subscribers, c.listening.Load())
+	c.countAs(stats.Watchers, p.watched > 0)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.shown = *p
@@ -107,9 +121,9 @@ func (c *conn) snapshot() (p profile, blocked bool) {
 func (c *conn) describe() string {
 	p, blocked := c.snapshot()
 	var flags []byte
-	for i, set := range []bool{c.listening.Load(), p.queued >= 0, blocked, p.tracks, c.redirect.broken.Load(), p.broadcasts} {
+	for i, set := range []bool{p.monitors, c.listening.Load(), p.queued >= 0, blocked, p.tracks, c.redirect.broken.Load(), p.broadcasts, p.noEvict} {
 		if set {
-			flags = append(flags, "PxbtRB"[i])
+			flags = append(flags, "OPxbtRBe"[i])
 		}
 	}
 	last, redirect, unread := "NULL", int64(-1), c.out.Unread()

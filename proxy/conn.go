@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/bus"
+	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/cluster/wave"
 	"github.com/flotilla-cache/flotilla/internal/resp"
 	"github.com/flotilla-cache/flotilla/proxy/socket"
@@ -34,6 +35,8 @@ type conn struct {
 	// listening says that it has subscriptions.
 	listening atomic.Bool
 	redirect  redirect
+	// running says that commands have begun, for which a pause must wait.
+	running atomic.Bool
 
 	mu sync.Mutex
 	// shown is what CLIENT LIST says of it.
@@ -60,6 +63,8 @@ type conn struct {
 	multi         transaction
 	subscriptions *bus.Session
 	tracking      trackingState
+	monitoring    *bus.Session
+	observed      observation
 }
 
 func newConn(s *Server, tcp *net.TCPConn, id uint64) (c *conn, err error) {
@@ -68,7 +73,7 @@ func newConn(s *Server, tcp *net.TCPConn, id uint64) (c *conn, err error) {
 		return nil, err
 	}
 	c.data = wave.Client{Backend: s.backend, Connection: c, ID: id}
-	c.reply = &c.replies
+	c.reply, c.observed.stripe = &c.replies, s.backend.Stats.Stripe()
 	c.setVersion(resp.V2)
 	c.setAuthenticated(s.Password == "")
 	c.show()
@@ -88,6 +93,8 @@ func (c *conn) setAuthenticated(authenticated bool) {
 
 func (c *conn) serve() {
 	defer c.close()
+	c.observed.stripe.Add(stats.Connections, 1)
+	c.countAs(stats.Clients, true)
 	var finishBy time.Time
 	for stopping := c.server.stopping.Done(); !c.closing; {
 		select {
@@ -112,6 +119,7 @@ func (c *conn) serve() {
 // serveInput answers every complete request that has been read.
 func (c *conn) serveInput() {
 	c.out.Hold()
+	received := 0
 	for !c.closing {
 		args, size, err := c.batch.parse(&c.parser, c.in.Bytes())
 		if err != nil {
@@ -122,12 +130,14 @@ func (c *conn) serveInput() {
 		if size == 0 {
 			break
 		}
+		received += size
 		if c.in.Consume(size); len(args) > 0 {
 			c.accept(args)
 		}
 	}
 	c.runBatch()
 	c.batch.release()
+	c.observed.stripe.Add(stats.InputBytes, received)
 	c.data.Resume(!c.in.Midway())
 	c.show()
 	c.check(c.out.Release(&c.replies))
@@ -144,11 +154,14 @@ func (c *conn) kill() {
 
 func (c *conn) close() {
 	c.server.forget(c)
+	c.stopCounting()
+	c.stopMonitoring()
 	c.stopTracking()
 	c.unsubscribeAll()
 	c.data.Unwatch()
 	err := c.out.Drain()
 	if errors.Is(err, socket.ErrSlowSubscriber) || errors.Is(err, socket.ErrStalled) {
+		c.observed.stripe.Add(stats.DroppedClients, 1)
 		c.server.Logger.Warn("dropped a client", "address", c.socket.RemoteAddr().String(), "reason", err)
 	}
 	if err == nil && !c.in.Ended() && c.socket.CloseWrite() == nil {

@@ -28,12 +28,18 @@ func bind(table *command.Table) []handler {
 	for _, group := range []map[string]handler{
 		sessionHandlers(), clientHandlers(), trackingHandlers(), transactionHandlers(),
 		pubSubHandlers(), scriptHandlers(), serverHandlers(), idHandlers(),
+		slownessHandlers(), memoryHandlers(),
 	} {
 		maps.Copy(named, group)
 	}
 	handlers := make([]handler, len(table.All()))
 	for name, h := range named {
 		handlers[table.Named(name).ID] = h
+	}
+	for _, spec := range table.All() {
+		if spec.Refusal != "" {
+			handlers[spec.ID] = func(*conn, *fsm.Command) error { return errRefused(spec) }
+		}
 	}
 	return handlers
 }
@@ -56,12 +62,8 @@ func (c *conn) runAlone(cmd *fsm.Command, err error) {
 		c.refuse(cmd.Spec, err)
 	case c.multi.open && !endsQueuing(cmd.Spec):
 		c.enqueue(cmd)
-	case cmd.Spec.Is(command.Blocking) && isData(cmd.Spec):
-		c.runBlocking(cmd)
-	case isData(cmd.Spec):
-		c.runData([]fsm.Command{*cmd})
 	default:
-		c.runHandler(cmd)
+		c.runNow(cmd)
 	}
 	if c.tracking.caching && !c.multi.open && (cmd.Spec == nil || !strings.HasPrefix(cmd.Spec.Name, "client|")) {
 		c.tracking.caching = false
@@ -69,6 +71,28 @@ func (c *conn) runAlone(cmd *fsm.Command, err error) {
 	if c.sendIfLarge(); skipped {
 		c.setReplyMode(c.replyMode)
 	}
+}
+
+func (c *conn) runNow(cmd *fsm.Command) {
+	alone := []fsm.Command{*cmd}
+	work := alone
+	if cmd.Spec.Name == "exec" {
+		work = c.multi.queued
+	}
+	if !c.begin(work) {
+		return
+	}
+	switch {
+	case !isData(cmd.Spec):
+		c.runCounted(cmd)
+		c.tellMonitors(alone)
+	case cmd.Spec.Is(command.Blocking):
+		c.tellMonitors(alone)
+		c.runBlocking(cmd)
+	default:
+		c.runData(alone)
+	}
+	c.end(work)
 }
 
 // isWebRequest spots what a browser sends, before the lines of its body could
@@ -80,6 +104,8 @@ func (c *conn) permit(cmd *fsm.Command) error {
 	switch spec := cmd.Spec; {
 	case !c.authenticated && !spec.Is(command.NoAuth):
 		return errNoAuth
+	case spec.Refusal != "":
+		return errRefused(spec)
 	case c.multi.open && spec.Is(command.NoMulti):
 		return command.Error("ERR Command not allowed inside a transaction")
 	case c.onlyListens() && !suitsListener(spec):
@@ -94,6 +120,7 @@ func (c *conn) refuse(spec *command.Spec, err error) {
 		c.endTransaction()
 		err = errorf("EXECABORT Transaction discarded because of: %s", strings.TrimPrefix(err.Error(), "ERR "))
 	}
+	c.countRefusal(spec, err)
 	c.reply.Error(err.Error())
 }
 
@@ -128,6 +155,10 @@ func is(arg []byte, word string) bool {
 }
 
 func errorf(format string, args ...any) error { return command.Error(fmt.Sprintf(format, args...)) }
+
+func errRefused(spec *command.Spec) error {
+	return errorf("ERR %s is not supported: %s", strings.ToUpper(strings.ReplaceAll(spec.Name, "|", " ")), spec.Refusal)
+}
 
 // errSubcommand is Redis's reply to options that a subcommand does not take.
 func errSubcommand(cmd *fsm.Command) error {

@@ -36,7 +36,8 @@ func suitsListener(spec *command.Spec) bool {
 	return spec.Is(command.PubSub) && spec.Is(command.NoScript) || spec.Name == "ping" || spec.Name == "quit" || spec.Name == "reset"
 }
 
-func (c *conn) publish(commands []fsm.Command) {
+// publish returns the error that it gave as every reply, or nil.
+func (c *conn) publish(commands []fsm.Command) []byte {
 	b := &c.batch
 	b.messages = b.messages[:0]
 	for i := range commands {
@@ -52,6 +53,7 @@ func (c *conn) publish(commands []fsm.Command) {
 	}
 	clear(b.messages)
 	b.counts = counts
+	return failure
 }
 
 func (c *conn) session() *bus.Session {

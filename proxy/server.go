@@ -46,7 +46,7 @@ type Server struct {
 	backend  *wave.Backend
 	handlers []handler // by the ID of a command's row
 	trackers *tracking.Table
-	started  time.Time
+	oversight
 
 	listing      poll.Topic[clientFilter, string]
 	killing      poll.Topic[clientFilter, int]
@@ -69,15 +69,16 @@ func New(config Config) *Server {
 	backend, desk := config.Cluster.Backend(), config.Cluster.Desk()
 	s := &Server{
 		Config: config, backend: backend, handlers: bind(backend.Table), trackers: tracking.NewTable(backend.Bus),
-		started: time.Now(), conns: map[uint64]*conn{},
+		conns: map[uint64]*conn{},
 	}
 	// Starting from the time keeps a restarted node from soon repeating an id.
-	s.counter = uint64(s.started.Unix())
+	s.counter = uint64(time.Now().Unix())
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.listing = poll.NewTopic(desk, "client-list", s.listClients)
 	s.killing = poll.NewTopic(desk, "client-kill", s.killClients)
 	s.unblocking = poll.NewTopic(desk, "client-unblock", s.unblockClient)
 	s.invalidating = poll.NewTopic(desk, "invalidate", s.deliverInvalidations)
+	s.oversee(desk)
 	config.Cluster.Meta().Links().Watch(peer.Hooks{Up: s.resumeRedirects, Down: func(peer.NodeID) { s.trackers.InvalidateAll() }})
 	return s
 }

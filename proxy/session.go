@@ -120,12 +120,13 @@ func (c *conn) applyHelloOptions(options [][]byte) error {
 func (c *conn) reset(*fsm.Command) error {
 	c.endTransaction()
 	c.stopTracking()
+	c.stopMonitoring()
 	c.unsubscribeAll()
 	c.takePushes()
 	c.setVersion(resp.V2)
 	c.setReplyMode(repliesOn)
 	c.setAuthenticated(c.server.Password == "")
-	c.data.DB, c.profile.name = 0, ""
+	c.data.DB, c.profile.name, c.profile.noEvict = 0, "", false
 	c.reply.Simple("RESET")
 	return nil
 }

@@ -69,10 +69,7 @@ func endsQueuing(spec *command.Spec) bool {
 
 func (c *conn) enqueue(cmd *fsm.Command) {
 	t := &c.multi
-	size := 0
-	for _, arg := range cmd.Args {
-		size += len(arg)
-	}
+	size := argumentBytes(cmd)
 	if t.bytes += size + commandOverheadBytes + argumentOverheadBytes*len(cmd.Args); t.bytes > maxQueuedBytes {
 		t.queued = nil
 		c.refuse(cmd.Spec, errorf("ERR a transaction is limited to %d MiB of commands", maxQueuedBytes>>20))
@@ -125,6 +122,7 @@ func (c *conn) exec(*fsm.Command) error {
 		c.reply.Raw(outcome.Refusal)
 		return nil
 	}
+	c.tellMonitors(t.queued)
 	c.writeExecReply(t.queued, &outcome.Result)
 	return nil
 }
@@ -137,7 +135,7 @@ func (c *conn) writeExecReply(queued []fsm.Command, committed *fsm.Result) {
 	for i := range queued {
 		cmd := &queued[i]
 		if !isAtomic(*cmd) {
-			c.runHandler(cmd)
+			c.runCounted(cmd)
 			continue
 		}
 		if !isData(cmd.Spec) {

@@ -45,6 +45,9 @@ const (
 	// Internal names are for the server's own messages. No client command
 	// reaches them.
 	Internal
+	// Monitors is for the lines of MONITOR. As a space of its own, it is Wanted only
+	// while somebody monitors.
+	Monitors
 
 	spaceCount
 )

@@ -44,6 +44,7 @@ type View struct {
 	Libraries     *script.Libraries
 	Notifications Notifications
 	Policy        keyspace.Policy
+	Monitoring    Monitoring
 
 	start Start
 	state *meta.State

@@ -23,7 +23,7 @@ type Setting struct {
 const notificationsSetting = "notify-keyspace-events"
 
 // Settings lists every parameter.
-func Settings() []Setting { return append(activeSettings(), InertSettings()...) }
+func Settings() []Setting { return slices.Concat(activeSettings(), monitoringSettings(), InertSettings()) }
 
 func activeSettings() []Setting {
 	return []Setting{
@@ -66,6 +66,7 @@ func (v *View) Setting(name string) string {
 func (v *View) applySettings() {
 	v.Policy, _ = keyspace.ParsePolicy(v.Setting(MaxMemoryPolicy))
 	v.Notifications, _ = ParseNotifications(v.Setting(notificationsSetting))
+	v.Monitoring = v.monitoring()
 }
 
 // Set changes parameters, given as names and values in turn, all or none. Its

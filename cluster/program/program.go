@@ -14,6 +14,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
 	"github.com/flotilla-cache/flotilla/cluster/script"
 	"github.com/flotilla-cache/flotilla/cluster/spread"
+	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/internal/resp"
@@ -48,6 +49,7 @@ type Environment struct {
 	Table   *command.Table
 	Catalog *catalog.Catalog
 	Bus     *bus.Bus
+	Stats   *stats.Node
 	Logger  *slog.Logger
 }
 
@@ -62,6 +64,9 @@ type Interpreter struct {
 
 	runner *script.Runner
 	host   scriptHost
+	// calls are those of the unit's scripts. They count unless it has to run again.
+	calls          stats.Tally
+	monitoredBytes int
 
 	space   Space
 	program *protocol.Program
@@ -72,12 +77,14 @@ type Interpreter struct {
 // unit's changes. The error is ErrDropped, a Stopped, or one of the space's own;
 // with all but the first, out is as it was.
 func (in *Interpreter) Run(space Space, p *protocol.Program, unit []fsm.Command, out *protocol.Outcome) error {
-	in.space, in.program, in.outcome = space, p, out
+	in.space, in.program, in.outcome, in.monitoredBytes = space, p, out, 0
 	replies, messages := out.Len(), len(out.Messages)
 	err := in.runUnit(unit)
 	if err == nil {
+		in.recordCalls()
 		return nil
 	}
+	in.calls.Clear()
 	out.Truncate(replies)
 	out.Messages, out.Wait = out.Messages[:messages], nil
 	if !isLimit(err) {

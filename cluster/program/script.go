@@ -51,6 +51,7 @@ func (in *Interpreter) runScript(c *fsm.Command, db int) error {
 	host.in, host.db, host.readOnly, host.keptBytes = in, db, call.readOnly, 0
 	host.declared, in.program.Exempt = call.declared, call.allowsOOM
 	defer host.release()
+	defer in.passOnError(len(out.Buf), in.calls.Len())
 	if call.function != nil {
 		return in.runner.RunFunction(call.function, call.keys, call.args, host, out)
 	}
@@ -128,6 +129,7 @@ func (h *scriptHost) release() {
 func (h *scriptHost) Call(args [][]byte, version resp.Version) ([]byte, error) {
 	h.reply.Buf, h.reply.Version = h.reply.Buf[:0], version
 	if err := h.admit(args); err != nil {
+		h.in.calls.Reject(h.in.Table.Named(string(args[0])), err)
 		h.reply.Error(err.Error())
 		return h.reply.Buf, nil
 	}
@@ -139,6 +141,7 @@ func (h *scriptHost) Call(args [][]byte, version resp.Version) ([]byte, error) {
 		// As in Redis, so that a script can drain a queue when memory is full.
 		h.in.program.Exempt = true
 	}
+	h.observe()
 	if err == nil && h.keptBytes > script.DefaultMemoryLimitBytes {
 		err = script.ErrMemoryLimit
 	}

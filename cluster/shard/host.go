@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/program"
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
 	"github.com/flotilla-cache/flotilla/cluster/route"
+	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/cluster/status"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
@@ -64,8 +65,6 @@ type Host struct {
 	runners  sync.Pool
 	leaving  atomic.Bool
 	failed   chan error
-
-	hits, misses atomic.Uint64
 }
 
 // NewHost returns a host with no replicas. The links must not have started yet.
@@ -152,16 +151,9 @@ func (h *Host) Replicas() []status.Replica {
 	return described
 }
 
-// Lookups returns how many keys the reads that this node served have found and missed.
-func (h *Host) Lookups() (hits, misses uint64) { return h.hits.Load(), h.misses.Load() }
-
 func (h *Host) count(hits, misses int) {
-	if hits > 0 {
-		h.hits.Add(uint64(hits))
-	}
-	if misses > 0 {
-		h.misses.Add(uint64(misses))
-	}
+	h.Stats.Add(stats.Hits, hits)
+	h.Stats.Add(stats.Misses, misses)
 }
 
 // sequencer returns the sequencer of a shard, or nil if this node does not lead it.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/flotilla-cache/flotilla/cluster/group"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/cluster/status"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
@@ -168,15 +169,27 @@ func (r *replica) apply(proposer *sequencer, term uint64, record []byte) bool {
 	}
 	r.appliedTerm = term
 	r.followPolicy()
+	expired, evicted := r.machine.Store().Removals()
 	applied, err := r.machine.Apply(term, record, events)
 	if err != nil {
 		r.broken = true
 		r.host.fail(fmt.Errorf("shard %d: %w", r.shard, err))
 	}
-	if hits, misses := r.machine.TakeCounts(); proposer != nil {
-		r.host.count(hits, misses)
-	}
+	r.count(proposer != nil, expired, evicted)
 	return applied
+}
+
+// count counts what an entry did, at the leader alone, so that neither the other
+// replicas nor a replay count it again.
+func (r *replica) count(leading bool, expiredBefore, evictedBefore uint64) {
+	hits, misses := r.machine.TakeCounts()
+	if changes := r.machine.TakeChanges(); leading {
+		expired, evicted := r.machine.Store().Removals()
+		r.host.count(hits, misses)
+		r.host.Stats.Add(stats.Changes, changes)
+		r.host.Stats.Add(stats.ExpiredKeys, int(expired-expiredBefore))
+		r.host.Stats.Add(stats.EvictedKeys, int(evicted-evictedBefore))
+	}
 }
 
 // Snapshot implements group.StateMachine.

@@ -11,13 +11,14 @@ import (
 	"github.com/flotilla-cache/flotilla/internal/resp"
 )
 
-// TestRowsAgreeWithRedis needs Redis 7.4, and passes over the rows that it lacks.
+// TestRowsAgreeWithRedis needs Redis 7.4, and passes over the rows that it lacks
+// or that are refused.
 func TestRowsAgreeWithRedis(t *testing.T) {
 	peer, table := redistest.Start(t, "redis-server").Dial(t, resp.V3), NewTable()
 	var unknown []string
 	for _, s := range table.All() {
 		want := peer.Do("COMMAND", "INFO", s.Name).Items[0]
-		if want.Kind == resp.Null {
+		if want.Kind == resp.Null || s.Refusal != "" {
 			unknown = append(unknown, s.Name)
 			continue
 		}
@@ -36,7 +37,7 @@ func TestRowsAgreeWithRedis(t *testing.T) {
 			t.Errorf("%s has the keys\n%s\nwant\n%s", s.Name, strings.Join(got, "\n"), strings.Join(want, "\n"))
 		}
 	}
-	t.Log("not in Redis:", unknown)
+	t.Log("passed over:", unknown)
 }
 
 func render(v resp.Value) string { return redistest.Leeway{}.Render(v, resp.V3) }

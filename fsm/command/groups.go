@@ -51,6 +51,8 @@ func rowGroups() []rowGroup {
 		{GroupTransactions, transactionRows()},
 		{GroupScripting, scriptingRows()},
 		{GroupServer, aclRows()},
+		{GroupServer, monitoringRows()},
+		{GroupServer, refusedRows()},
 	}
 }
 

@@ -39,6 +39,8 @@ type Spec struct {
 	Usage string
 	// Differs lists each difference from Redis, with its reason.
 	Differs []string
+	// Refusal, if set, is why the command never runs.
+	Refusal string
 	// Run is nil for a container, and for commands that the proxy serves.
 	Run Handler
 

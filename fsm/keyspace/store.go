@@ -74,6 +74,9 @@ type Stats struct {
 	ExpiredKeys, EvictedKeys uint64
 }
 
+// Removals returns the ExpiredKeys and EvictedKeys of Stats.
+func (s *Store) Removals() (expired, evicted uint64) { return s.expiredKeys, s.evictedKeys }
+
 // Stats returns the counters, in constant time. It needs the read lock.
 func (s *Store) Stats() Stats {
 	stats := Stats{ExpiredKeys: s.expiredKeys, EvictedKeys: s.evictedKeys, RoomBytes: math.MaxInt64}
