@@ -15,7 +15,7 @@ import (
 var (
 	commandCount = flag.Int("commands", 20_000, "how many commands to compare in each protocol")
 	firstSeed    = flag.Uint64("seed", 1, "the seed of the first round")
-	atomicSteps  = flag.Bool("atomic", true, "send transactions and scripts to the cluster too")
+	flotillaPath = flag.String("flotilla", "", "a flotilla `program` (default: build this tree)")
 	oraclePath   = flag.String("oracle", "", "a Redis 7.4 `program`, or 8.4 and up for the later commands (default: from PATH)")
 )
 
@@ -24,8 +24,8 @@ func TestEngineAnswersAsRedis(t *testing.T) {
 }
 
 func TestThreeShardsAnswerAsRedis(t *testing.T) {
-	cluster := harness.StartCluster(t, harness.Options{Flags: []string{"--request-timeout", "60s"}})
-	compareInBothProtocols(t, *atomicSteps, func(t *testing.T, version resp.Version) Server {
+	cluster := harness.StartCluster(t, harness.Options{Binary: *flotillaPath, Flags: []string{"--request-timeout", "60s"}})
+	compareInBothProtocols(t, true, func(t *testing.T, version resp.Version) Server {
 		return connect(t, cluster.Nodes[version-resp.V2].Addr, version)
 	})
 }
