@@ -17,6 +17,10 @@ import (
 func (x crossing) firstKey(c *fsm.Command) (*command.Wait, error) {
 	first, last := c.Keys[0].Index, c.Keys[len(c.Keys)-1].Index
 	args := slices.Concat(c.Args[:first+1], c.Args[last+1:])
+	if _, err := x.Table.Lookup(args); err != nil {
+		// The keys have swallowed a required word. The handler says so before it reads any.
+		return nil, x.gather(c)
+	}
 	if c.Spec.KeyAt[0].Counted {
 		args[first-1] = []byte("1")
 	}

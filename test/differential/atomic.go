@@ -7,14 +7,26 @@ import (
 )
 
 // runCommands takes a protocol version, and then for each command "call" or
-// "pcall", the number of its words, and those words.
+// "pcall", the number of its words, and those words. It returns a map as sorted
+// pairs, since Lua leaves a table's order open.
 const runCommands = `redis.setresp(tonumber(ARGV[1]))
+local function ordered(reply)
+  if type(reply) ~= 'table' then return reply end
+  if reply.map then
+    local list = {}
+    for name, value in pairs(reply.map) do list[#list + 1] = {name, value} end
+    table.sort(list, function(a, b) return a[1] < b[1] end)
+    reply = list
+  end
+  for i, item in ipairs(reply) do reply[i] = ordered(item) end
+  return reply
+end
 local replies, at = {}, 2
 while at <= #ARGV do
   local last = at + 1 + tonumber(ARGV[at + 1])
   local reply = redis[ARGV[at]](unpack(ARGV, at + 2, last))
   if reply == nil then reply = false end
-  replies[#replies + 1] = reply
+  replies[#replies + 1] = ordered(reply)
   at = last + 1
 end
 return replies`
