@@ -17,12 +17,14 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/ids"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/notify"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/poll"
 	"github.com/flotilla-cache/flotilla/cluster/program"
 	"github.com/flotilla-cache/flotilla/cluster/route"
 	"github.com/flotilla-cache/flotilla/cluster/shard"
 	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/cluster/status"
+	"github.com/flotilla-cache/flotilla/cluster/steward"
 	"github.com/flotilla-cache/flotilla/cluster/txn"
 	"github.com/flotilla-cache/flotilla/cluster/wave"
 	"github.com/flotilla-cache/flotilla/fsm/command"
@@ -50,6 +52,7 @@ type Node struct {
 	backend *wave.Backend
 	shards  *shard.Host
 	desk    *poll.Desk
+	steward *steward.Steward
 	reports poll.Topic[struct{}, status.Report]
 
 	caughtUp atomic.Bool
@@ -67,6 +70,7 @@ func Open(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.AfterRecovery = func() []meta.Change { return ids.AfterRecovery(clock.Now()) }
 	membership, err := meta.Open(config.Config)
 	if err != nil {
 		return nil, err
@@ -95,6 +99,10 @@ func Open(config Config) (*Node, error) {
 		Coordinator: txn.New(txn.Config{Environment: environment, Links: links, Router: router, Values: values}),
 	}
 	n.reports = poll.NewTopic(n.desk, "replicas", func(struct{}) status.Report { return status.Report{Replicas: n.shards.Replicas()} })
+	n.steward = &steward.Steward{
+		Meta: membership, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,
+		Reports: func(ctx context.Context) map[peer.NodeID]status.Report { return n.reports.AskAll(ctx, struct{}{}) },
+	}
 	return n, nil
 }
 
@@ -117,15 +125,15 @@ func (n *Node) Join(ctx context.Context) error {
 	}
 	n.announcing.Go(func() { n.shards.Budget.Announce(n.closing) })
 	n.announcing.Go(func() { n.backend.Catalog.Adopt(n.closing) })
-	for _, s := range n.meta.State().Shards {
-		if _, here := s.ReplicaOn(n.meta.Self()); here {
-			if err := n.shards.Open(s); err != nil {
-				return err
-			}
-		}
+	if err := n.shards.Start(); err != nil {
+		return err
 	}
+	n.steward.Start()
 	return nil
 }
+
+// Steward returns the node's part in running the cluster, for use after Join.
+func (n *Node) Steward() *steward.Steward { return n.steward }
 
 // Ready reports whether clients should be sent here. Once the replicas have
 // caught up, only isolation ends that: one dead shard must not turn clients away.
@@ -160,6 +168,7 @@ func (n *Node) Close() error {
 	n.beginClosing()
 	n.announcing.Wait()
 	n.snowflakes.Close()
+	n.steward.Stop()
 	n.backend.Router.Close()
 	return errors.Join(n.shards.Close(), n.meta.Close())
 }

@@ -32,10 +32,12 @@ type Config struct {
 	Advertise  string  `group:"Addresses" placeholder:"HOST[:PORT]" help:"Where other nodes reach this one. Default: from --peer-listen."`
 	HTTPListen Address `group:"Addresses" default:"127.0.0.1:9121" help:"Address for health checks, status, metrics and the dashboard."`
 
-	Join     []string `group:"Cluster" placeholder:"HOST:PORT" help:"Peer addresses of other nodes. Without any, a new node founds a cluster of its own."`
-	Expect   int      `group:"Cluster" placeholder:"N" help:"Found a cluster from the first N addresses of --join, unless there is one."`
-	Replicas int      `group:"Cluster" default:"3" help:"Copies of each shard. Fixed at founding."`
-	Shards   int      `group:"Cluster" placeholder:"N" help:"Shards at founding. Default: one for each founder."`
+	Join         []string      `group:"Cluster" placeholder:"HOST:PORT" help:"Peer addresses of other nodes. Without any, a new node founds a cluster of its own."`
+	Expect       int           `group:"Cluster" placeholder:"N" help:"Found a cluster from the first N addresses of --join, unless there is one."`
+	Replicas     int           `group:"Cluster" default:"3" help:"Copies of each shard. Fixed at founding."`
+	Shards       int           `group:"Cluster" placeholder:"N" help:"Keep this many shards. Fixed at founding. Default: one for each node, as the cluster grows."`
+	Durability   string        `group:"Cluster" default:"disk" enum:"disk,memory" help:"Where shards keep their data: disk, or memory for a pure cache. Fixed at founding."`
+	ReplaceAfter time.Duration `group:"Cluster" default:"10m" help:"How long a node may be away before its replicas are rebuilt on others."`
 
 	Memory Memory `group:"Memory" embed:""`
 
@@ -100,6 +102,8 @@ func (c *Config) Check() error {
 		return fmt.Errorf("--expect %d needs --join, with the founders' peer addresses", c.Expect)
 	case c.Replicas < 1:
 		return errors.New("--replicas must be at least 1")
+	case c.ReplaceAfter <= 0:
+		return errors.New("--replace-after must be above zero")
 	case c.RequestTimeout <= 0:
 		return errors.New("--request-timeout must be above zero")
 	case c.ElectionTimeout <= 0:
@@ -117,6 +121,7 @@ func (c *Config) forCluster(secret string, log *slog.Logger) cluster.Config {
 			Name: cmp.Or(c.Name, hostName), Zone: c.Zone, DataDir: c.DataDir,
 			Listen: string(c.PeerListen), Advertise: c.Advertise, Secret: secret,
 			Join: c.seeds(), Expect: c.Expect, Replicas: c.Replicas, Shards: c.Shards,
+			Memory: c.Durability == "memory", ReplaceAfter: c.ReplaceAfter,
 			ElectionTimeout: c.ElectionTimeout, Logger: log,
 		},
 		RequestTimeout:    c.RequestTimeout,

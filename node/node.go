@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/flotilla-cache/flotilla/cluster"
+	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/proxy"
 )
 
@@ -132,6 +133,11 @@ func (n *Node) Run(ctx context.Context) error {
 	select {
 	case err := <-n.cluster.Failed():
 		return err
+	case <-n.cluster.Meta().Dismissed():
+		if err := n.cluster.Meta().WhyDismissed(); !errors.Is(err, meta.ErrRemoved) {
+			return err
+		}
+		n.log.Info("this node has been removed from the cluster")
 	case <-ctx.Done():
 	}
 	if err, failed := errors.AsType[portError](context.Cause(ctx)); failed {
@@ -146,6 +152,16 @@ type portError struct {
 }
 
 func (e portError) Error() string { return fmt.Sprintf("the %s port failed: %v", e.port, e.cause) }
+
+// Leave moves this node's replicas to others and ends its membership, while it
+// goes on serving clients. Call it between Run and Stop. Any number of nodes may
+// leave at once: those that the cluster cannot spare get steward.ErrUnsafe.
+func (n *Node) Leave(ctx context.Context) error {
+	if !n.joined.Load() {
+		return nil
+	}
+	return n.cluster.Steward().Drain(ctx)
+}
 
 // Stop leaves a cluster that goes on: it passes on this node's leaderships,
 // answers the commands that have begun, and closes everything.

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -161,6 +162,21 @@ type Status struct {
 	Voters, Nonvoters []ReplicaID
 	// Followers describes the other replicas, on the leader only.
 	Followers []FollowerStatus
+}
+
+// KeepsMajorityWithout reports whether a leader has most voters within reach if one goes.
+func (s Status) KeepsMajorityWithout(id ReplicaID) bool {
+	margin := 0
+	for _, f := range append(slices.Clip(s.Followers), FollowerStatus{ID: s.Leader, Voter: true, Reachable: true}) {
+		switch {
+		case !f.Voter || f.ID == id:
+		case f.Reachable:
+			margin++
+		default:
+			margin--
+		}
+	}
+	return margin > 0
 }
 
 // FollowerStatus is what a leader knows of another replica.

@@ -3,6 +3,8 @@
 // special case. Nothing here waits or is safe for concurrent use.
 package locks
 
+import "github.com/flotilla-cache/flotilla/slots"
+
 // Claim is a set of locks that are taken together or not at all.
 type Claim struct {
 	Keys []string
@@ -10,10 +12,13 @@ type Claim struct {
 	All bool
 	// Shared locks admit each other and plain reads.
 	Shared bool
+	// Slots claims every key of some slots, and is never shared. A table holds one
+	// such claim at most.
+	Slots *slots.Set
 }
 
 // Empty reports whether the claim locks nothing.
-func (c Claim) Empty() bool { return len(c.Keys) == 0 && !c.All }
+func (c Claim) Empty() bool { return len(c.Keys) == 0 && !c.All && c.Slots == nil }
 
 type holders struct{ shared, exclusive int }
 
@@ -33,6 +38,7 @@ type Table struct {
 	keys map[string]holders
 	// whole counts claims on the whole shard, and some counts every claim.
 	whole, some holders
+	slots       *slots.Set
 }
 
 // Empty reports whether the table holds no claim.
@@ -40,19 +46,29 @@ func (t *Table) Empty() bool { return t.some == holders{} }
 
 // Refuses reports whether key may not be written or, if shared, read.
 func (t *Table) Refuses(key []byte, shared bool) bool {
-	return t.whole.refuse(shared) || t.keys[string(key)].refuse(shared)
+	return t.whole.refuse(shared) || t.keys[string(key)].refuse(shared) || t.fences(key)
 }
 
-// RefusesWhole reports whether a lock on the whole shard keeps readers out.
-func (t *Table) RefusesWhole() bool { return t.whole.refuse(true) }
+func (t *Table) fences(key []byte) bool { return t.slots != nil && t.slots.Has(slots.Of(key)) }
+
+// RefusesWhole reports whether a lock on the whole shard, or on slots, keeps readers out.
+func (t *Table) RefusesWhole() bool { return t.whole.refuse(true) || t.slots != nil }
 
 // Conflicts reports whether claim cannot be held beside those in the table.
 func (t *Table) Conflicts(claim Claim) bool {
 	if claim.All {
 		return t.some.refuse(claim.Shared)
 	}
+	if claim.Slots != nil {
+		for key := range t.keys {
+			if claim.Slots.Has(slots.Of([]byte(key))) {
+				return true
+			}
+		}
+		return t.whole.refuse(false)
+	}
 	for _, key := range claim.Keys {
-		if t.whole.refuse(claim.Shared) || t.keys[key].refuse(claim.Shared) {
+		if t.whole.refuse(claim.Shared) || t.keys[key].refuse(claim.Shared) || t.slots != nil && t.fences([]byte(key)) {
 			return true
 		}
 	}
@@ -72,7 +88,7 @@ func (t *Table) Extend(held *Claim, more Claim) {
 	if !held.Empty() {
 		t.some = t.some.plus(more.Shared, -1)
 	}
-	*held = Claim{append(held.Keys, more.Keys...), held.All || more.All, more.Shared}
+	*held = Claim{append(held.Keys, more.Keys...), held.All || more.All, more.Shared, more.Slots}
 }
 
 // Remove undoes an Add of the same claim.
@@ -85,6 +101,11 @@ func (t *Table) count(claim Claim, n int) {
 	t.some = t.some.plus(claim.Shared, n)
 	if claim.All {
 		t.whole = t.whole.plus(claim.Shared, n)
+	}
+	if claim.Slots != nil {
+		if t.slots = claim.Slots; n < 0 {
+			t.slots = nil
+		}
 	}
 	if t.keys == nil {
 		t.keys = make(map[string]holders)

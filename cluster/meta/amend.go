@@ -99,7 +99,14 @@ func (l *Layout) MoveOf(shard slots.Shard) (Move, bool) {
 }
 
 // Changing reports whether the shard's leader has replicas to add or drop.
-func (s Shard) Changing() bool { return len(s.Joining)+len(s.Leaving) > 0 }
+func (s Shard) Changing() bool {
+	return len(s.Joining)+len(s.Leaving)+len(s.Lost) > 0 || s.Recovering || s.Survivor != group.ReplicaID{}
+}
+
+// Voters returns the replicas whose votes Raft counts, as far as the layout knows.
+func (s Shard) Voters() []group.ReplicaID {
+	return append(without(s.Replicas, s.Joining...), s.Lost...)
+}
 
 // SlotCount returns the number of slots that the shard owns.
 func (s Shard) SlotCount() (n int) {
@@ -125,12 +132,8 @@ func (l *Layout) Retire(node peer.NodeID) {
 
 // AddShard founds a shard without slots on the given nodes, its leader first.
 func (l *Layout) AddShard(nodes []peer.NodeID) {
-	shard := Shard{ID: slots.Shard(len(l.Shards) + 1)}
-	for _, node := range nodes {
-		shard.Replicas = append(shard.Replicas, l.mintReplica(node))
-	}
-	shard.FirstVoters = shard.Replicas
-	l.Shards = append(l.Shards, shard)
+	l.Shards = append(l.Shards, Shard{})
+	l.Refound(slots.Shard(len(l.Shards)), nodes)
 }
 
 // MoveReplica starts a replica of a shard on one node, in place of that on
@@ -156,14 +159,59 @@ func (l *Layout) AbandonReplica(id slots.Shard, replica group.ReplicaID) {
 // RenewReplica gives up a replica whose data is lost, for an empty one on its node.
 func (l *Layout) RenewReplica(id slots.Shard, lost group.ReplicaID) {
 	s := &l.Shards[id-1]
-	switch i := slices.Index(s.Replicas, lost); {
-	case i < 0:
-	case slices.Contains(s.Leaving, lost):
-		s.Replicas, s.Leaving = without(s.Replicas, lost), without(s.Leaving, lost)
-	default:
-		s.Replicas = slices.Clone(s.Replicas)
-		s.Replicas[i] = l.mintReplica(lost.Node)
-		s.Joining = append(without(s.Joining, lost), s.Replicas[i])
+	i, leaving := slices.Index(s.Replicas, lost), slices.Contains(s.Leaving, lost)
+	if i < 0 {
+		return
+	}
+	if s.lose(lost); !leaving {
+		renewed := l.mintReplica(lost.Node)
+		s.Replicas, s.Joining = slices.Insert(s.Replicas, i, renewed), append(s.Joining, renewed)
+	}
+}
+
+// lose takes a replica off the lists, which it leaves unshared.
+func (s *Shard) lose(lost group.ReplicaID) {
+	if !slices.Contains(s.Joining, lost) {
+		s.Lost = append(slices.Clip(s.Lost), lost)
+	}
+	if s.Survivor == lost {
+		s.Survivor = group.ReplicaID{}
+	}
+	s.Replicas, s.Joining, s.Leaving = without(s.Replicas, lost), without(s.Joining, lost), without(s.Leaving, lost)
+}
+
+// MayCarryOn reports whether a shard may give up writes to get a leader again.
+func (l *Layout) MayCarryOn(shard Shard) bool { return l.Memory || shard.Recovering }
+
+// CarryOn makes one replica the whole of a shard whose majority is gone.
+func (l *Layout) CarryOn(id slots.Shard, survivor group.ReplicaID) {
+	l.callOffMove(id)
+	s := &l.Shards[id-1]
+	s.Replicas, s.Survivor, s.Joining, s.Leaving, s.Lost = []group.ReplicaID{survivor}, survivor, nil, nil, nil
+}
+
+// CarriedOn records that a survivor has become its shard's only voter.
+func (l *Layout) CarriedOn(id slots.Shard, survivor group.ReplicaID) {
+	if s := &l.Shards[id-1]; s.Survivor == survivor {
+		s.Survivor = group.ReplicaID{}
+	}
+}
+
+// Refound starts a shard again, empty, on the given nodes.
+func (l *Layout) Refound(id slots.Shard, nodes []peer.NodeID) {
+	l.callOffMove(id)
+	s := &l.Shards[id-1]
+	*s = Shard{ID: id, Ranges: s.Ranges, Quota: s.Quota, FirstRanges: s.Ranges}
+	for _, node := range nodes {
+		s.Replicas = append(s.Replicas, l.mintReplica(node))
+	}
+	s.FirstVoters = s.Replicas
+}
+
+// callOffMove ends a shard's move with no slot moved.
+func (l *Layout) callOffMove(shard slots.Shard) {
+	if move, found := l.MoveOf(shard); found {
+		l.FinishMove(move.ID, nil)
 	}
 }
 
@@ -171,8 +219,8 @@ func (l *Layout) RenewReplica(id slots.Shard, lost group.ReplicaID) {
 // the entry has changed since.
 func (l *Layout) SettleReplicas(asked Shard) {
 	s := &l.Shards[asked.ID-1]
-	if slices.Equal(s.Replicas, asked.Replicas) && slices.Equal(s.Joining, asked.Joining) && slices.Equal(s.Leaving, asked.Leaving) {
-		s.Replicas, s.Joining, s.Leaving = without(s.Replicas, s.Leaving...), nil, nil
+	if slices.Equal(s.Replicas, asked.Replicas) && slices.Equal(s.Joining, asked.Joining) && slices.Equal(s.Leaving, asked.Leaving) && s.Survivor == asked.Survivor {
+		s.Replicas, s.Joining, s.Leaving, s.Lost, s.Recovering = without(s.Replicas, s.Leaving...), nil, nil, nil, false
 	}
 }
 
@@ -190,8 +238,8 @@ func (l *Layout) BeginMove(from, to slots.Shard, n int) {
 	l.Moves = append(l.Moves, Move{ID: l.Placements, From: from, To: to, Slots: n})
 }
 
-// FinishMove records that a move's target has taken the given slots over, unless
-// that is known.
+// FinishMove ends a move, unless it has ended, and gives its target the slots
+// that its source has released.
 func (l *Layout) FinishMove(id uint64, moved []slots.Range) {
 	i := slices.IndexFunc(l.Moves, func(m Move) bool { return m.ID == id })
 	if i < 0 {

@@ -98,7 +98,7 @@ func (c *Cluster) load() (err error) {
 	if c.machine.store, err = openStore(c.dir.file(stateFile)); err != nil {
 		return err
 	}
-	if id := c.dir.identity; id.Cluster != 0 && (state == nil || state.Cluster != id.Cluster) {
+	if id := c.dir.identity; id.Cluster != 0 && (state == nil || state.Cluster != id.Cluster && id.Recovery == nil) {
 		return c.dir.incomplete(stateFile)
 	}
 	c.machine.state.Store(state)
@@ -108,6 +108,9 @@ func (c *Cluster) load() (err error) {
 
 func (c *Cluster) listen() (err error) {
 	id := c.dir.identity
+	if id.Recovery != nil {
+		id.Cluster = id.Recovery.Cluster
+	}
 	c.network, err = peer.Listen(peer.Config{
 		Self: id.Node, Cluster: id.Cluster, Boot: id.Boot,
 		Listen: c.config.Listen, Advertise: c.config.Advertise, Secret: c.config.Secret, Logger: c.log,
@@ -152,6 +155,8 @@ func (c *Cluster) Join(ctx context.Context) error {
 		}
 		c.machine.state.Store(state)
 	} else if err := c.checkNotCopied(ctx); err != nil {
+		return err
+	} else if err := c.meetSurvivors(ctx); err != nil {
 		return err
 	}
 	state := c.State()
@@ -213,6 +218,19 @@ func (c *Cluster) Links() *peer.Links { return c.links }
 
 // Host returns the host on which shards open their replicas.
 func (c *Cluster) Host() *group.Host { return c.host }
+
+// Opened returns the last value given to MarkOpened, in any run of this node.
+func (c *Cluster) Opened() uint64 {
+	c.dir.mu.Lock()
+	defer c.dir.mu.Unlock()
+	return c.dir.identity.Opened
+}
+
+// MarkOpened records that this node's replicas up to a Placement are about to
+// start. Should one of them then lose its data, it must not start again.
+func (c *Cluster) MarkOpened(placement uint64) error {
+	return c.dir.update(func(id *identity) { id.Opened = max(id.Opened, placement) })
+}
 
 // HandOver passes on the leadership of the metadata group, if this node has it
 // and another can take it.

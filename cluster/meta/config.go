@@ -46,6 +46,9 @@ type Config struct {
 	// Dataless makes a member that holds no shard and never votes. It only ever joins.
 	Dataless bool
 
+	// AfterRecovery, if set, gives the changes of tables with which a recovered cluster begins.
+	AfterRecovery func() []Change
+
 	// ReplaceAfter is how long a member may be away before it counts as gone.
 	// Zero gives DefaultReplaceAfter.
 	ReplaceAfter time.Duration

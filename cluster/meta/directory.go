@@ -36,6 +36,12 @@ type identity struct {
 	Cluster peer.ClusterID `json:"cluster,omitempty"`
 	// Removed is set once an operator has taken this node out of the cluster.
 	Removed bool `json:"removed,omitempty"`
+	// MayReturn says that, once Removed, the directory starts as a new node.
+	MayReturn bool `json:"may_return,omitempty"`
+	// Opened is at or above the Placement of each replica of a shard that this node has had.
+	Opened uint64 `json:"opened,omitempty"`
+	// Recovery is set from `flotilla recover` until the survivors have met.
+	Recovery *recovery `json:"recovery,omitempty"`
 	// Peers is where the other members were last seen.
 	Peers []peer.Contact `json:"peers,omitempty"`
 }
@@ -96,8 +102,12 @@ func (d *directory) readIdentity() error {
 	if err != nil || d.identity.Version != formatVersion || d.identity.Node == 0 {
 		return fmt.Errorf("%s is damaged: empty the data directory to join as a new node", path)
 	}
+	if d.identity.Removed && d.identity.MayReturn {
+		d.identity = identity{Version: formatVersion, Node: peer.NewNodeID()}
+		return errors.Join(os.RemoveAll(d.file(stateFile)), os.RemoveAll(d.file(groupFolder)), d.folder.Sync())
+	}
 	// Under its old id, a replica that has forgotten its log could undo decisions.
-	if _, err := os.Stat(d.file(groupFolder)); err != nil && d.identity.Cluster != 0 {
+	if _, err := os.Stat(d.file(groupFolder)); err != nil && d.identity.Cluster != 0 && d.identity.Recovery == nil {
 		return d.incomplete(groupFolder + " folder")
 	}
 	return nil
@@ -108,7 +118,7 @@ func (d *directory) markMember(cluster peer.ClusterID, peers []peer.Contact) err
 	if _, err := disk.OpenDir(d.file(groupFolder)); err != nil {
 		return err
 	}
-	return d.update(func(id *identity) { id.Cluster, id.Accepted, id.Peers = cluster, nil, peers })
+	return d.update(func(id *identity) { id.Cluster, id.Accepted, id.Recovery, id.Peers = cluster, nil, nil, peers })
 }
 
 func (d *directory) incomplete(missing string) error {

@@ -30,6 +30,12 @@ func (c *Cluster) Dismissed() <-chan struct{} { return c.dismissal.done }
 // WhyDismissed returns ErrRemoved or another reason, once Dismissed is closed.
 func (c *Cluster) WhyDismissed() error { return c.dismissal.err }
 
+// AllowReturn lets the data directory start as a new node once this one has been
+// removed. Otherwise it refuses to, so that no supervisor undoes a removal.
+func (c *Cluster) AllowReturn() error {
+	return c.dir.update(func(id *identity) { id.MayReturn = true })
+}
+
 // checkNotCopied fails if this node's id answers at the address that it last
 // had. Two nodes with one id could each vote, and undo acknowledged writes.
 func (c *Cluster) checkNotCopied(ctx context.Context) error {

@@ -18,7 +18,9 @@ func TestDamagedMetadataIsRebuiltFromOtherMembers(t *testing.T) {
 	}
 	n := nodes[0]
 	lost := n.Group().Self()
-	eventually(t, "the update is in the log", func() bool { return n.Group().Status().AppliedIndex == leaderOf(t, nodes...).Group().Status().LastIndex })
+	eventually(t, "the update is in the log", func() bool {
+		return n.Group().Status().AppliedIndex == leaderOf(t, nodes...).Group().Status().LastIndex
+	})
 	n.stop()
 	paths := []string{n.dir.file(stateFile), filepath.Join(n.dir.file(groupFolder), fmt.Sprint(lost.Placement), "raft.db")}
 	for _, path := range paths {

@@ -45,6 +45,12 @@ type Shard struct {
 	// to make voters, or to drop.
 	Joining []group.ReplicaID `json:"joining,omitempty"`
 	Leaving []group.ReplicaID `json:"leaving,omitempty"`
+	// Lost are former replicas whose data is gone, and on whose votes Raft may still count.
+	Lost []group.ReplicaID `json:"lost,omitempty"`
+	// Recovering means that an operator has allowed it to do without Lost.
+	Recovering bool `json:"recovering,omitempty"`
+	// Survivor is a replica that has yet to carry on alone, without a majority.
+	Survivor group.ReplicaID `json:"survivor,omitzero"`
 	// FirstVoters and FirstRanges are what the shard began with. A replica starts
 	// from them, and its log brings it up to date.
 	FirstVoters []group.ReplicaID `json:"first_voters"`

@@ -85,7 +85,7 @@ func planVoters(l *Layout, members []MemberStatus, status group.Status) (voterAc
 		})
 		spare = append(spare, surplus.FollowerStatus)
 	}
-	if f, found := find(spare, func(f group.FollowerStatus) bool { return keepsMajority(followers, f.ID) }); found {
+	if f, found := find(spare, func(f group.FollowerStatus) bool { return status.KeepsMajorityWithout(f.ID) }); found {
 		return remove, f.ID
 	}
 	// A swap starts with one voter too many, and the next plan takes the surplus away.
@@ -95,21 +95,6 @@ func planVoters(l *Layout, members []MemberStatus, status group.Status) (voterAc
 		}
 	}
 	return noAction, group.ReplicaID{}
-}
-
-// keepsMajority reports whether most of the voters but one are within reach.
-func keepsMajority(replicas []group.FollowerStatus, without group.ReplicaID) bool {
-	margin := 0
-	for _, f := range replicas {
-		switch {
-		case !f.Voter || f.ID == without:
-		case f.Reachable:
-			margin++
-		default:
-			margin--
-		}
-	}
-	return margin > 0
 }
 
 func compareBools(a, b bool) int {

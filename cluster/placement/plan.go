@@ -13,6 +13,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/group"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/slots"
 )
 
 // copiesPerNode is how many replicas a node receives at a time.
@@ -38,6 +39,9 @@ type Observation struct {
 	Voters []group.ReplicaID
 	// Restless means that nodes came or went a moment ago, and more may follow.
 	Restless bool
+	// Leaderless has the shards that have had no leader for a while, each with
+	// those of its replicas that answer. Only one that MayCarryOn need be listed.
+	Leaderless map[slots.Shard][]Remnant
 }
 
 // node is a member, with the replicas that it will have once those on the move
@@ -72,6 +76,9 @@ type planner struct {
 // under way.
 func Plan(layout *meta.Layout, seen Observation) []Step {
 	p := newPlanner(layout, seen)
+	if p.carryOn(seen.Leaderless); len(p.steps) > 0 {
+		return p.steps
+	}
 	p.retireMembers(seen.Voters)
 	if p.repair() && !seen.Restless && len(p.hosts) > 0 && p.allPresent() {
 		p.balance()

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/flotilla-cache/flotilla/cluster/group"
+	"github.com/flotilla-cache/flotilla/slots"
 )
 
 func TestPlan(t *testing.T) {
@@ -57,6 +58,45 @@ func TestPlan(t *testing.T) {
 			c.prepare(w)
 		}
 		if got := strings.Join(w.plan(), "; "); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestCarryingOn(t *testing.T) {
+	for name, c := range map[string]struct {
+		disk, recovering        bool
+		shards, restarted, away string
+		gone                    string
+		// logs has the length of each answering replica's log.
+		logs map[rune]uint64
+		want string
+	}{
+		"a majority is left":       {shards: "abc", restarted: "a", logs: map[rune]uint64{'b': 5}},
+		"silence proves nothing":   {shards: "abc", away: "ab", logs: map[rune]uint64{'c': 5}},
+		"from the survivor":        {shards: "abc", restarted: "ab", logs: map[rune]uint64{'a': 0, 'b': 0, 'c': 5}, want: "carry shard 1 on from c"},
+		"from the furthest on":     {shards: "abc", restarted: "a", gone: "b", logs: map[rune]uint64{'a': 7, 'c': 5}, want: "carry shard 1 on from a"},
+		"or empty":                 {shards: "abc", restarted: "ab", away: "c", want: "start shard 1 again, empty, on [a b]"},
+		"a lone replica, in place": {shards: "b", restarted: "b", logs: map[rune]uint64{'b': 0}, want: "start shard 1 again, empty, on [b]"},
+		"or elsewhere":             {shards: "b", gone: "b", want: "start shard 1 again, empty, on [a]"},
+		"never on disk":            {disk: true, shards: "abc", gone: "ab", logs: map[rune]uint64{'c': 5}},
+		"unless told to":           {disk: true, recovering: true, shards: "abc", restarted: "ab", logs: map[rune]uint64{'a': 0, 'b': 0, 'c': 5}, want: "carry shard 1 on from c"},
+		"and then all are heard":   {disk: true, recovering: true, shards: "abc", restarted: "ab", away: "c", logs: map[rune]uint64{'a': 0, 'b': 0}},
+	} {
+		w := newWorld(t, "---", c.shards)
+		w.layout.Memory, w.layout.Replicas, w.layout.Shards[0].Recovering = !c.disk, len(c.shards), c.recovering
+		w.mark(Away, c.away)
+		w.mark(Gone, c.gone)
+		for _, name := range c.restarted {
+			lost, _ := w.layout.Shards[0].ReplicaOn(idOf(name))
+			w.layout.RenewReplica(1, lost)
+		}
+		w.seen.Leaderless = map[slots.Shard][]Remnant{1: nil}
+		for name, length := range c.logs {
+			id, _ := w.layout.Shards[0].ReplicaOn(idOf(name))
+			w.seen.Leaderless[1] = append(w.seen.Leaderless[1], Remnant{id, group.Status{LastIndex: length}})
+		}
+		if got := strings.Join(w.plan(), "; "); !strings.HasPrefix(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

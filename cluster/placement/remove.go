@@ -16,9 +16,9 @@ func CheckRemoval(layout *meta.Layout, seen Observation, id peer.NodeID) error {
 	p.hosts = slices.DeleteFunc(p.hosts, func(n *node) bool { return n == leaver })
 	for _, shard := range slices.Clone(leaver.shards) {
 		holders := p.holders[shard]
-		if !p.hasMajority(layout.Shards[shard]) {
-			return fmt.Errorf("shard %d has no majority that could hand its replica on; bring back %s, or see `flotilla recover`",
-				shard+1, p.absentee().Name)
+		// Removing a node that is down is how a cache is told not to wait for it.
+		if !p.hasMajority(layout.Shards[shard]) && (!layout.Memory || leaver.health == Up) {
+			return fmt.Errorf("shard %d has no majority that could hand its replica on; `flotilla status` says what to do", shard+1)
 		}
 		// Those that others are leaving need their room first.
 		for _, other := range holders {

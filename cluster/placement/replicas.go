@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/flotilla-cache/flotilla/cluster/group"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/slots"
 )
@@ -33,23 +34,25 @@ func (p *planner) startMoves(moves []replicaMove) {
 }
 
 // repair replaces the replicas of outgoing nodes and adds those that are
-// missing. It reports whether none was due for which there is room.
+// missing. It reports whether every shard can go on, and no repair was due for
+// which there is room.
 func (p *planner) repair() bool {
 	var moves []replicaMove
-	abandoned := false
+	sound := true
 	for i, shard := range p.layout.Shards {
-		if !p.hasMajority(shard) {
+		if !p.hasMajority(shard) || shard.Survivor != (group.ReplicaID{}) {
+			sound = false
 			continue
 		}
 		if j := slices.IndexFunc(shard.Joining, p.isOutgoing); j >= 0 {
 			p.abandon(shard.ID, shard.Joining[j])
-			abandoned = true
+			sound = false
 			continue
 		}
 		moves = append(moves, p.repairs(i)...)
 	}
 	p.startMoves(moves)
-	return len(moves) == 0 && !abandoned
+	return len(moves) == 0 && sound
 }
 
 func (p *planner) repairs(shard int) (moves []replicaMove) {
@@ -73,7 +76,7 @@ func (p *planner) repairs(shard int) (moves []replicaMove) {
 
 // hasMajority reports whether a shard can have a leader, which alone can change it.
 func (p *planner) hasMajority(shard meta.Shard) bool {
-	margin := 0
+	margin := -len(shard.Lost)
 	for _, replica := range shard.Replicas {
 		switch {
 		case slices.Contains(shard.Joining, replica):

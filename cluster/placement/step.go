@@ -30,12 +30,15 @@ func (p *planner) retire(n *node) {
 	p.take(func(l *meta.Layout) { l.Retire(n.ID) }, "retire %s", n.Name)
 }
 
-func (p *planner) addShard(holders []*node) {
-	var ids []peer.NodeID
-	var names []string
-	for _, n := range holders {
+func identify(nodes []*node) (ids []peer.NodeID, names []string) {
+	for _, n := range nodes {
 		ids, names = append(ids, n.ID), append(names, n.Name)
 	}
+	return ids, names
+}
+
+func (p *planner) addShard(holders []*node) {
+	ids, names := identify(holders)
 	p.take(func(l *meta.Layout) { l.AddShard(ids) }, "found shard %d on %v", len(p.layout.Shards)+1, names)
 }
 
@@ -68,4 +71,14 @@ func (p *planner) moveSlots(from, to slots.Shard, n int) {
 
 func (p *planner) preferLeader(shard slots.Shard, n *node) {
 	p.take(func(l *meta.Layout) { l.PreferLeader(shard, n.ID) }, "let %s lead shard %d", n.Name, shard)
+}
+
+func (p *planner) carryOnFrom(shard slots.Shard, survivor group.ReplicaID) {
+	p.take(func(l *meta.Layout) { l.CarryOn(shard, survivor) },
+		"carry shard %d on from %s alone, as its majority is gone; its latest writes may be lost", shard, p.byID[survivor.Node].Name)
+}
+
+func (p *planner) refound(shard slots.Shard, holders []*node) {
+	ids, names := identify(holders)
+	p.take(func(l *meta.Layout) { l.Refound(shard, ids) }, "start shard %d again, empty, on %v, as no replica is left", shard, names)
 }

@@ -55,6 +55,10 @@ const (
 	// WaiterLeave takes a Waiter and drops it. It has no reply.
 	WaiterLeave
 
+	// Deliver takes a Delivery and logs its parcel. It gives Conflict if that must
+	// wait, and Unknown if its attempt is over.
+	Deliver
+
 	// The calls from here on go to a node, and name no shard.
 
 	// Coordinating takes an fsm.TxnID and gives one byte: whether it still runs.

@@ -8,7 +8,6 @@ package shard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -60,7 +59,11 @@ type Host struct {
 	Config
 	links *peer.Links
 
-	mu       sync.Mutex // orders changes of replicas
+	ctx       context.Context // ends at Close
+	cancel    context.CancelFunc
+	following sync.WaitGroup
+	follower  follower
+
 	replicas atomic.Pointer[map[slots.Shard]*replica]
 	runners  sync.Pool
 	leaving  atomic.Bool
@@ -70,6 +73,7 @@ type Host struct {
 // NewHost returns a host with no replicas. The links must not have started yet.
 func NewHost(config Config) *Host {
 	h := &Host{Config: config, links: config.Meta.Links(), failed: make(chan error, 1)}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.replicas.Store(&map[slots.Shard]*replica{})
 	h.runners.New = func() any { return &reader{Runner: fsm.Runner{Decoder: fsm.Decoder{Table: config.Table}}} }
 	h.links.Handle(protocol.Read, h.serveRead)
@@ -83,24 +87,10 @@ func NewHost(config Config) *Host {
 	return h
 }
 
-// Open starts this node's replica of a shard.
-func (h *Host) Open(shard meta.Shard) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	r, err := openReplica(h, shard)
-	if err != nil {
-		return fmt.Errorf("shard %d: %w", shard.ID, err)
-	}
-	replicas := maps.Clone(h.all())
-	replicas[shard.ID] = r
-	h.replicas.Store(&replicas)
-	return nil
-}
-
 // Close stops every replica.
 func (h *Host) Close() (err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.cancel()
+	h.following.Wait()
 	for _, r := range *h.replicas.Swap(&map[slots.Shard]*replica{}) {
 		err = errors.Join(err, r.close())
 	}
@@ -128,17 +118,6 @@ func (h *Host) HandOver(ctx context.Context) {
 		all.Go(func() { r.stepAside(ctx) })
 	}
 	all.Wait()
-}
-
-// CaughtUp reports whether every replica has applied what its leader had
-// committed a moment ago.
-func (h *Host) CaughtUp() bool {
-	for _, r := range h.all() {
-		if !r.group.CaughtUp() {
-			return false
-		}
-	}
-	return true
 }
 
 // Replicas describes the replicas, in order of shard.

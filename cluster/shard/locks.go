@@ -66,6 +66,8 @@ type claimant struct {
 	claim    locks.Claim
 	deadline time.Time
 	step     *protocol.Step
+	// grant, if set, takes the claim of a fence, which has no call.
+	grant func()
 	// clear says that a batch's keys are free in this round, and overdue that it
 	// has waited too long.
 	clear, overdue bool
@@ -85,8 +87,10 @@ func (s *sequencer) advanceLine() {
 		if !held || s.locks.freed.Conflicts(c.claim) {
 			c.deadline = s.began.Add(s.host.Router.Timeout())
 		}
-		c.clear, c.overdue = !held && !ahead.Conflicts(c.claim), s.began.After(c.deadline)
+		c.clear, c.overdue = !held && !ahead.Conflicts(c.claim), c.grant == nil && s.began.After(c.deadline)
 		switch {
+		case c.grant != nil && c.clear:
+			c.grant()
 		case c.step != nil && c.clear:
 			s.runStep(c.call, c.step)
 		case c.step != nil && !c.step.Queue:

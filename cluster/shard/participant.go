@@ -66,7 +66,8 @@ func (s *sequencer) runStep(c call, step *protocol.Step) {
 	case in.Err() != nil, step.First != (p == nil), p != nil && p.stage != open:
 		s.answerNow(c, protocol.Unknown, nil)
 		return
-	case slices.ContainsFunc(step.Claim.Keys, func(key string) bool { return !s.owns([]byte(key)) }):
+	case slices.ContainsFunc(step.Claim.Keys, func(key string) bool { return !s.owns([]byte(key)) }),
+		step.Claim.All && work.Share != s.machine.Share():
 		s.answerNow(c, protocol.NotOwned, nil)
 		return
 	case step.First:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
@@ -45,6 +44,8 @@ type replica struct {
 
 	// leader is set while this replica reigns and has recovered its locks.
 	leader atomic.Pointer[sequencer]
+	// attempts numbers its tries at moving slots.
+	attempts atomic.Uint64
 
 	// hints come from the leader.
 	hints chan []byte
@@ -62,8 +63,11 @@ func openReplica(h *Host, shard meta.Shard) (*replica, error) {
 	r.machine = fsm.New(h.Table, r.seed, shard.FirstRanges)
 	config := group.Config{
 		Group: uint64(shard.ID), Self: self, StateMachine: r, Log: group.SegmentLog,
-		Dir:             filepath.Join(h.Dir, fmt.Sprintf("%d-%d", shard.ID, self.Placement)),
+		Dir:             h.folder(shard.ID, self),
 		ElectionTimeout: h.ElectionTimeout, SnapshotBytes: h.SnapshotBytes, Logger: r.logger,
+	}
+	if h.Meta.State().Memory {
+		config.Log = group.MemoryLog
 	}
 	if slices.Contains(shard.FirstVoters, self) {
 		config.Voters = shard.FirstVoters
@@ -79,6 +83,7 @@ func openReplica(h *Host, shard meta.Shard) (*replica, error) {
 	r.workers.Go(r.maintain)
 	r.workers.Go(r.applyHints)
 	r.workers.Go(r.balance)
+	r.workers.Go(r.reshape)
 	return r, nil
 }
 
@@ -98,12 +103,9 @@ func (r *replica) lead() {
 	for {
 		reign, err := r.group.Lead(r.ctx)
 		if err != nil || r.ctx.Err() != nil {
-			break
+			return
 		}
 		newSequencer(r, reign).run()
-	}
-	if err := r.group.Err(); err != nil {
-		r.host.fail(fmt.Errorf("shard %d: %w", r.shard, err))
 	}
 }
 
@@ -138,10 +140,16 @@ func ticks(ctx context.Context, interval time.Duration) func(func() bool) {
 }
 
 func (r *replica) describe() status.Replica {
-	described := status.Replica{Shard: r.shard, Raft: r.group.Status(), Leading: r.leader.Load() != nil, CaughtUp: r.group.CaughtUp()}
+	described := status.Replica{Shard: r.shard, ID: r.group.Self(), Raft: r.group.Status(), Leading: r.leader.Load() != nil, CaughtUp: r.group.CaughtUp()}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	described.Stats = r.machine.Store().Stats()
+	for db := range described.Stats.Keys {
+		keys, expires := r.machine.Store().Hidden(db)
+		described.Stats.Keys[db] -= keys
+		described.Stats.Expires[db] -= expires
+	}
+	described.Share = r.machine.Share()
 	return described
 }
 

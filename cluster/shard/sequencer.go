@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -52,6 +53,7 @@ type sequencer struct {
 	evaluator                evaluator
 	upkeep                   upkeep
 	memory                   memory
+	transit                  transit
 
 	round
 	decoder fsm.Decoder
@@ -106,6 +108,9 @@ func newSequencer(r *replica, reign *group.Reign) *sequencer {
 func (s *sequencer) run() {
 	s.replica.leader.Store(s)
 	defer s.resign()
+	ctx, cancel := context.WithCancel(s.replica.ctx)
+	defer cancel()
+	s.replica.workers.Go(func() { s.moveSlots(ctx) })
 	s.host.Listener.Interrupted()
 	ticker := time.NewTicker(upkeepInterval)
 	defer ticker.Stop()
@@ -151,6 +156,7 @@ func (s *sequencer) build() {
 	s.cramped = s.reign.Cramped()
 	s.entry.Begin(fsm.Header{Term: s.reign.Term(), Now: s.now, Seed: rand.Uint64()})
 	s.judge()
+	s.followLayout()
 	s.calls = s.inbox.take(s.calls)
 	for _, c := range s.calls {
 		s.dispatch(c)
@@ -182,6 +188,8 @@ func (s *sequencer) dispatch(c call) {
 		s.openSession(c)
 	case protocol.Probe:
 		s.answerUnderLease(c, nil)
+	case protocol.Deliver:
+		s.receive(c)
 	case protocol.TxnStep:
 		s.queueStep(c)
 	case protocol.WatchKeys, protocol.Unwatch:
@@ -302,6 +310,10 @@ func (s *sequencer) exists(key protocol.Key) bool {
 	return due || t != keyspace.None
 }
 
+// ownsAll takes slots that are fenced for gone.
 func (s *sequencer) ownsAll(keys []protocol.Key) bool {
-	return !slices.ContainsFunc(keys, func(key protocol.Key) bool { return !s.owns([]byte(key.Name)) })
+	leaving := s.transit.fence.Slots
+	return !slices.ContainsFunc(keys, func(key protocol.Key) bool {
+		return !s.machine.Owned().Has(key.Slot()) || leaving != nil && leaving.Has(key.Slot())
+	})
 }

@@ -58,6 +58,8 @@ type Share struct {
 
 // Plan is a list of commands as the shards run them.
 type Plan struct {
+	// Slots is the map by which it was made.
+	Slots *slots.Map
 	// Shares are in order of shard.
 	Shares []*Share
 	items  []item
@@ -77,7 +79,7 @@ type piece struct {
 
 // NewPlan returns the plan of commands, or nil if some cannot be cut up.
 func NewPlan(commands []fsm.Command, m *slots.Map) *Plan {
-	p := &Plan{items: make([]item, len(commands))}
+	p := &Plan{Slots: m, items: make([]item, len(commands))}
 	for i := range commands {
 		c := &commands[i]
 		p.items[i].command = c

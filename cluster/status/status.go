@@ -20,6 +20,9 @@ type Report struct {
 // Replica is what a node says of its replica of one shard.
 type Replica struct {
 	Shard slots.Shard
+	ID    group.ReplicaID
+	// Share identifies the slots that it owns.
+	Share slots.Share
 	Raft  group.Status
 	// Leading means that it serves the shard now.
 	Leading  bool

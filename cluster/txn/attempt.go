@@ -173,7 +173,7 @@ func (a *attempt) step(shard slots.Shard, w *work, version resp.Version) (reply 
 		return nil, err
 	}
 	p := protocol.Program{
-		Run:    fsm.Run{DB: w.db, Version: version, Client: a.program.Client, Commands: w.commands},
+		Run:    fsm.Run{DB: w.db, Version: version, Client: a.program.Client, Share: a.slots.Share(shard), Commands: w.commands},
 		Exempt: a.exempt, Polite: a.program.Polite, Watch: protocol.Watch{ID: a.program.Watch.ID, Keys: w.watched},
 	}
 	a.request = p.AppendTo(w.AppendTo(protocol.NewRequest(a.request, shard)))

@@ -1,0 +1,236 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/cluster/protocol"
+	"github.com/flotilla-cache/flotilla/fsm"
+	"github.com/flotilla-cache/flotilla/internal/fault"
+	"github.com/flotilla-cache/flotilla/slots"
+)
+
+const (
+	// moveBytes is about how much data one move takes: what a failure wastes, and
+	// what both shards hold for a moment.
+	moveBytes = 32 << 20
+	// moveRetryPause separates two attempts.
+	moveRetryPause = 100 * time.Millisecond
+	// After so many spoiled attempts, the fence comes first and keeps flushes out.
+	spoiledBeforeFence = 3
+	// briefParcels is what may be left to send when the fence goes up.
+	briefParcels = 2
+)
+
+var (
+	errSpoiled = errors.New("a flush, or a loss of the target's data, spoiled the copy")
+	errBusy    = errors.New("a transaction or an earlier move is in the way")
+)
+
+// moveSlots carries out the moves of which this shard is the source, until ctx
+// ends with the reign. Package fsm describes the hand-over.
+func (s *sequencer) moveSlots(ctx context.Context) {
+	for spoiled := 0; ctx.Err() == nil; {
+		state := s.host.Meta.State()
+		signal(s.inbox.arrived) // a round follows the layout
+		var retry <-chan time.Time
+		if move, found := state.MoveOf(s.replica.shard); found && move.From == s.replica.shard {
+			switch err := s.carryOut(ctx, move, spoiled >= spoiledBeforeFence); {
+			case err == nil:
+				spoiled = 0
+			case errors.Is(err, errSpoiled):
+				spoiled++
+				fallthrough
+			default:
+				s.replica.logger.Debug("a move of slots must be tried again", "to", move.To, "error", err)
+				retry = time.After(moveRetryPause)
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-state.Changed():
+		case <-retry:
+		}
+	}
+}
+
+func (s *sequencer) carryOut(ctx context.Context, move meta.Move, fenceFirst bool) error {
+	var transit fsm.Transit
+	var leaving *slots.Set
+	s.underLock(func() {
+		if transit = s.machine.Transit(); transit.Stage == fsm.Ended && transit.Move < move.ID && s.ownsItsShare() {
+			owned := s.machine.Owned()
+			fitting := moveBytes * owned.Len() / max(s.machine.Store().Stats().UsedBytes, 1)
+			leaving = owned.Last(min(move.Slots, max(fitting, 1)))
+		}
+	})
+	switch {
+	case leaving != nil:
+		m := mover{s: s, to: move.To, leaving: leaving}
+		m.next.Attempt = fsm.Attempt{Move: move.ID, Term: s.reign.Term(), Number: s.replica.attempts.Add(1)}
+		if err := m.run(ctx, fenceFirst); err != nil {
+			return err
+		}
+		transit.Slots = leaving.Ranges()
+		fault.Reach("move-released")
+	case transit.Stage != fsm.Released || transit.Move != move.ID:
+		return errBusy
+	}
+	defer fault.Reach("move-decided")
+	return s.replica.amend(ctx, func(l *meta.Layout) { l.FinishMove(move.ID, transit.Slots) })
+}
+
+// mover makes one attempt, up to the release.
+type mover struct {
+	s         *sequencer
+	to        slots.Shard
+	leaving   *slots.Set
+	departure *fsm.Departure
+	next      protocol.Delivery
+	fenced    bool
+	request   []byte
+}
+
+func (m *mover) run(ctx context.Context, fenceFirst bool) error {
+	s, r := m.s, m.s.replica
+	if err := m.checkMetadata(ctx); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	m.departure, m.next.Slots = s.machine.Depart(m.leaving), m.leaving.Ranges()
+	r.mu.Unlock()
+	defer func() {
+		s.inbox.put(call{task: s.lowerFence})
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		s.machine.EndDeparture(m.departure)
+	}()
+	if !fenceFirst {
+		if err := m.copy(ctx); err != nil {
+			return err
+		}
+	}
+	if err := m.fence(ctx); err != nil {
+		return err
+	}
+	fault.Reach("move-fenced")
+	for last := false; !last; {
+		shipment, err := m.ship(ctx, false)
+		if last = shipment.Last; err != nil {
+			return err
+		}
+	}
+	fault.Reach("move-sent")
+	released := false
+	if err := s.inRound(ctx, func() { released = s.release(m.next.Move, m.departure) }); err != nil || released {
+		return err
+	}
+	return errSpoiled
+}
+
+// checkMetadata keeps slots from being released while nothing could be decided.
+func (m *mover) checkMetadata(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, amendTimeout)
+	defer cancel()
+	return m.s.host.Meta.Sync(ctx)
+}
+
+// copy returns when little is left to send, or when it is clear that writes
+// outrun it. Only the walk is paced, since catching up is a race.
+func (m *mover) copy(ctx context.Context) error {
+	var walk uint64
+	for walked := false; ; {
+		before := m.next.Index
+		shipment, err := m.ship(ctx, !walked)
+		if err != nil {
+			return err
+		}
+		if !walked {
+			walked, walk = shipment.Walked, m.next.Index
+		}
+		if shipment.Last && m.next.Index-before <= briefParcels || m.next.Index > 3*walk+4*briefParcels {
+			return m.checkMetadata(ctx)
+		}
+	}
+}
+
+func (m *mover) fence(ctx context.Context) error {
+	raised := make(chan struct{})
+	m.s.inbox.put(call{task: func() { m.s.raiseFence(m.leaving, raised) }})
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(m.patience()):
+		return errBusy
+	case <-raised:
+	}
+	m.fenced = true
+	return m.s.inRound(ctx, func() { m.next.Watches = m.s.watches.within(m.leaving) })
+}
+
+// patience is how long the mover waits for anything while clients wait for it.
+func (m *mover) patience() time.Duration { return m.s.host.Router.Timeout() / 4 }
+
+// ship sends the next shipment. If it is paced, it leaves the target half of the time.
+func (m *mover) ship(ctx context.Context, paced bool) (shipment fsm.Shipment, err error) {
+	sound, began := false, time.Now()
+	if m.s.underLock(func() { shipment, sound = m.departure.Take() }); !sound {
+		return shipment, errSpoiled
+	}
+	return shipment, shipment.Stream(func(changes, frames []byte) error {
+		m.next.Changes, m.next.Frames = changes, frames
+		if err := m.deliver(ctx); err != nil {
+			return err
+		}
+		m.next.Index, m.next.Slots, m.next.Watches = m.next.Index+1, nil, nil
+		if m.fenced {
+			m.s.inbox.put(call{task: m.s.noteFenceProgress})
+		} else if paced {
+			fault.Reach("move-copying")
+			time.Sleep(min(time.Since(began), moveRetryPause))
+		}
+		began = time.Now()
+		return nil
+	})
+}
+
+func (m *mover) deliver(ctx context.Context) error {
+	router := m.s.host.Router
+	deadline := time.Now().Add(router.Timeout())
+	if m.fenced {
+		deadline = time.Now().Add(m.patience())
+	}
+	m.request = m.next.AppendTo(protocol.NewRequest(m.request, m.to))
+	for ctx.Err() == nil {
+		switch reply, err := router.To(m.to).Call(protocol.Deliver, m.request, deadline); {
+		case err != nil:
+			return fmt.Errorf("shard %d: %w", m.to, err)
+		case reply.Status == protocol.OK:
+			return nil
+		case reply.Status != protocol.Conflict:
+			return errSpoiled
+		case m.fenced || !router.AwaitMove(deadline): // the transaction may be waiting for the fence
+			return errBusy
+		}
+	}
+	return ctx.Err()
+}
+
+// inRound runs a task on the sequencer's goroutine, and waits until what it has
+// logged has applied.
+func (s *sequencer) inRound(ctx context.Context, task func()) error {
+	done := make(chan struct{})
+	s.inbox.put(call{task: func() {
+		task()
+		s.afterwards = append(s.afterwards, func() { close(done) })
+	}})
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

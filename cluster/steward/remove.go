@@ -1,0 +1,67 @@
+package steward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/cluster/placement"
+)
+
+// ErrUnsafe marks a removal that was refused, and changed nothing.
+var ErrUnsafe = errors.New("cannot remove")
+
+// Remove starts to drain the member with a name, and returns its id. It may be
+// repeated, and called on any node. Removals that start together are judged one
+// after the other, each with those before it in mind.
+func (s *Steward) Remove(ctx context.Context, name string) (peer.NodeID, error) {
+	if err := s.Meta.Sync(ctx); err != nil {
+		return 0, err
+	}
+	state := s.Meta.State()
+	member, found := state.Named(name)
+	if !found {
+		names := slices.Compact(slices.Sorted(slices.Values(meta.Names(state.Members))))
+		return 0, fmt.Errorf("no member is named %q; the members are %s", name, strings.Join(names, ", "))
+	}
+	return member.ID, s.dismiss(ctx, member.ID)
+}
+
+func (s *Steward) dismiss(ctx context.Context, id peer.NodeID) error {
+	return s.Meta.Amend(ctx, func(l *meta.Layout) error {
+		member, listed := l.Member(id)
+		if !listed || member.Leaving {
+			return nil
+		}
+		if err := placement.CheckRemoval(l, s.observe(), id); err != nil {
+			return fmt.Errorf("%w %s: %w", ErrUnsafe, member.Name, err)
+		}
+		l.Dismiss(id)
+		return nil
+	})
+}
+
+// Drain removes this node, and returns once it is no member any more. If ctx ends
+// after the removal has begun, that goes on without this call. Either way, the
+// data directory can later start as a new node.
+func (s *Steward) Drain(ctx context.Context) error {
+	if err := s.Meta.Sync(ctx); err != nil {
+		return err
+	}
+	if err := s.dismiss(ctx, s.Meta.Self()); err != nil {
+		return err
+	}
+	if err := s.Meta.AllowReturn(); err != nil {
+		return err
+	}
+	select {
+	case <-s.Meta.Dismissed():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
