@@ -98,7 +98,10 @@ func Open(config Config) (*Node, error) {
 		Environment: environment, Router: router,
 		Coordinator: txn.New(txn.Config{Environment: environment, Links: links, Router: router, Values: values}),
 	}
-	n.reports = poll.NewTopic(n.desk, "replicas", func(struct{}) status.Report { return status.Report{Replicas: n.shards.Replicas()} })
+	n.reports = poll.NewTopic(n.desk, "replicas", func(struct{}) status.Report {
+		_, led := membership.Group().Leader()
+		return status.Report{Replicas: n.shards.Replicas(), MetadataUnled: !led}
+	})
 	n.steward = &steward.Steward{
 		Meta: membership, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,
 		Reports: func(ctx context.Context) map[peer.NodeID]status.Report { return n.reports.AskAll(ctx, struct{}{}) },

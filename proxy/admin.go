@@ -22,7 +22,7 @@ func serverHandlers() map[string]handler {
 		"command|list": describe, "command|getkeys": describe, "command|getkeysandflags": describe,
 		"config|get": (*conn).configGet, "config|set": (*conn).configSet,
 		"wait": (*conn).waitForReplicas, "waitaof": (*conn).waitForDisks,
-		"info": (*conn).info, "flotilla|status": (*conn).clusterStatus,
+		"info": (*conn).info, "flotilla|status": (*conn).clusterStatus, "flotilla|remove": (*conn).removeNode,
 		"monitor": (*conn).monitor, "lolwut": (*conn).lolwut,
 		"config|rewrite": func(c *conn, _ *fsm.Command) error { return c.ok(nil) },
 		"config|resetstat": func(c *conn, _ *fsm.Command) error {
@@ -97,6 +97,17 @@ func (c *conn) lolwut(*fsm.Command) error {
 		picture += strings.Repeat(row, boats) + "\n"
 	}
 	c.reply.Verbatim(picture + "Flotilla " + c.server.Version + ", speaking Redis ver. " + redisVersion + "\n")
+	return nil
+}
+
+func (c *conn) removeNode(cmd *fsm.Command) error {
+	removed, replicas, err := c.server.Cluster.Steward().Remove(string(cmd.Args[2]))
+	if err != nil {
+		return errorf("ERR %v", err)
+	}
+	c.reply.Array(2)
+	c.reply.Flag(removed)
+	c.reply.Count(replicas)
 	return nil
 }
 

@@ -86,11 +86,16 @@ func (l *Layout) Clone() *Layout {
 }
 
 // Holds reports whether a node has a replica of any shard.
-func (l *Layout) Holds(node peer.NodeID) bool {
-	return slices.ContainsFunc(l.Shards, func(s Shard) bool {
-		_, held := s.ReplicaOn(node)
-		return held
-	})
+func (l *Layout) Holds(node peer.NodeID) bool { return l.ReplicasOn(node) > 0 }
+
+// ReplicasOn counts a node's replicas of shards.
+func (l *Layout) ReplicasOn(node peer.NodeID) (n int) {
+	for i := range l.Shards {
+		if slices.ContainsFunc(l.Shards[i].Replicas, func(r group.ReplicaID) bool { return r.Node == node }) {
+			n++
+		}
+	}
+	return n
 }
 
 // MoveOf returns the move of which a shard is the source or the target.

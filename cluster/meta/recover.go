@@ -68,12 +68,7 @@ func ProposeRecovery(dataDir string, names []string) (*Recovery, error) {
 }
 
 func (r *Recovery) propose(names []string) error {
-	saved, err := openStore(r.dir.file(stateFile))
-	if err != nil {
-		return err
-	}
-	defer saved.db.Close()
-	state, err := saved.load()
+	state, err := loadState(r.dir.file(stateFile))
 	if err != nil {
 		return err
 	}

@@ -7,13 +7,19 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/group"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/cluster/placement"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 	"github.com/flotilla-cache/flotilla/slots"
 )
 
+const inMemory = "memory"
+
 // Build describes the cluster. Reports has an entry for each node that answered.
 func Build(state *meta.State, members []meta.MemberStatus, reports map[peer.NodeID]Report) Cluster {
-	cluster := Cluster{ID: state.Cluster.String(), Replicas: state.Replicas}
+	cluster := Cluster{ID: state.Cluster.String(), Replicas: state.Replicas, Moves: []Move{}, Durability: "disk"}
+	if state.Memory {
+		cluster.Durability = inMemory
+	}
 	for _, member := range members {
 		cluster.Nodes = append(cluster.Nodes, describeNode(member, reports))
 	}
@@ -22,35 +28,11 @@ func Build(state *meta.State, members []meta.MemberStatus, reports map[peer.Node
 		shard := describeShard(state, placed, reports)
 		cluster.Shards = append(cluster.Shards, shard)
 		cluster.Keys += shard.Keys
+		cluster.Moves = append(cluster.Moves, movesOf(state, placed, shard)...)
 	}
-	cluster.diagnose()
-	cluster.Settled = cluster.Settled && !slices.ContainsFunc(cluster.Shards, Shard.awaitsHandOver)
+	cluster.diagnose(reports)
+	cluster.Settled = cluster.Settled && len(cluster.Moves) == 0 && followsLayout(state, reports) && !placement.Pending(&state.Layout)
 	return cluster
-}
-
-// awaitsHandOver reports whether the preferred replica has yet to take the lead.
-func (s Shard) awaitsHandOver() bool { return len(s.Replicas) > 0 && s.Replicas[0].State != Leading }
-
-func describeNode(member meta.MemberStatus, reports map[peer.NodeID]Report) Node {
-	node := Node{
-		Name: member.Name, ID: member.ID.String(), Zone: member.Zone, Address: member.Address,
-		id: member.ID, State: Down, Former: member.Successor != 0,
-	}
-	report, answered := reports[member.ID]
-	if answered {
-		node.State = Up
-	} else if member.Connected {
-		node.State = Silent
-	}
-	for _, replica := range report.Replicas {
-		node.Replicas++
-		if replica.Leading {
-			node.Leads++
-		}
-		node.Keys += replica.Keys()
-		node.UsedBytes += replica.Stats.UsedBytes
-	}
-	return node
 }
 
 // Keys counts the keys in the databases that clients can select.
@@ -71,6 +53,7 @@ func (r Report) replicaOf(shard slots.Shard) (Replica, bool) {
 func describeShard(state *meta.State, placed meta.Shard, reports map[peer.NodeID]Report) Shard {
 	best, bestID := foremost(placed, reports)
 	shard := Shard{ID: placed.ID, Slots: placed.Ranges, Term: best.Raft.Term, LogIndex: best.Raft.LastIndex, Keys: best.Keys(), UsedBytes: best.Stats.UsedBytes}
+	shard.lost = len(placed.Lost)
 	for index, keys := range best.Stats.Keys[:keyspace.Databases] {
 		if keys > 0 {
 			shard.Databases = append(shard.Databases, Database{index, keys, best.Stats.Expires[index]})
@@ -83,6 +66,8 @@ func describeShard(state *meta.State, placed meta.Shard, reports map[peer.NodeID
 		follower := followerOf(best.Raft, id)
 		described.Lag = follower.Lag
 		switch {
+		case slices.Contains(placed.Joining, id) && !slices.Contains(best.Raft.Voters, id):
+			described.State = Joining
 		case !running:
 			described.State = Missing
 		case id == bestID && best.Leading:

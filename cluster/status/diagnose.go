@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/slots"
 )
 
@@ -14,11 +15,13 @@ import (
 const namedAtMost = 8
 
 // diagnose fills in Problems, Health and Settled from the nodes and shards.
-func (c *Cluster) diagnose() {
+func (c *Cluster) diagnose(reports map[peer.NodeID]Report) {
 	c.Problems = []Problem{}
 	c.findLeaderless()
 	c.findAbsentNodes()
 	c.findWeakShards()
+	c.findStuckRemovals()
+	c.findUnledMetadata(reports)
 	c.Settled, c.Health = len(c.Problems) == 0, Healthy
 	if !c.Settled {
 		c.Health = c.Problems[0].Health
@@ -43,13 +46,23 @@ func (c *Cluster) findLeaderless() {
 		c.note(Unavailable,
 			fmt.Sprintf("Too few replicas of %s answer to elect a leader, so %.0f%% of the slots are not served.",
 				nameShards(lost), 100*float64(owned)/slots.Count),
-			fmt.Sprintf("Bring back %s with the same data directory, or mend the network. Service resumes once a majority is back.",
-				list(slices.Compact(absent))))
+			c.adviseOnOutage(slices.Compact(absent)))
 	}
 	if electing := c.shardsWhere(func(s Shard) bool { return s.Leader == "" && s.hasMajority() }); len(electing) > 0 {
 		c.note(Unavailable, fmt.Sprintf("An election is under way for %s, and commands wait for it.", nameShards(electing)),
 			"It should take about a second. If it lasts, check that the nodes can reach each other's peer ports and that their disks respond.")
 	}
+}
+
+func (c *Cluster) adviseOnOutage(absent []string) string {
+	switch {
+	case len(absent) == 0:
+		return "Wait a few seconds for the replicas that are left to carry on."
+	case c.Durability == inMemory:
+		return fmt.Sprintf("Start %s again, or mend the network. To go on without waiting for --replace-after, run `flotilla remove` for each that is gone.", list(absent))
+	}
+	return fmt.Sprintf("Bring back %s with the same data directory, or mend the network. Service resumes once a majority is back. "+
+		"If it is lost for good, see `flotilla recover`.", list(absent))
 }
 
 func (c *Cluster) findAbsentNodes() {
@@ -59,12 +72,16 @@ func (c *Cluster) findAbsentNodes() {
 		case node.Former:
 			c.note(Degraded, fmt.Sprintf("%s came back with an empty disk, and its former self (%s) is still a member.", node.Name, node.ID),
 				"Keep the other nodes running until its replicas have been rebuilt.")
+		case node.Gone || node.Leaving:
+			c.note(Degraded, fmt.Sprintf("%s is down, and is being replaced; it was last at %s.", node.Name, node.Address),
+				"If no move is under way, no node is free to take its replicas: start it again, or another with --join.")
 		case node.State == Silent:
 			c.note(Degraded, fmt.Sprintf("%s is connected at %s, but did not answer in time.", node.Name, node.Address),
 				"Check whether it is short of CPU or memory, or its disk is stalling.")
 		default:
 			c.note(Degraded, fmt.Sprintf("%s is down or unreachable; it was last at %s.", node.Name, node.Address),
-				"Start it again with the same data directory, at any address. Stop no other node until it has caught up.")
+				"Start it again with the same data directory, at any address. Stop no other node until it has caught up. "+
+					"It is replaced after --replace-after, or at once by `flotilla remove`.")
 		}
 	}
 }
@@ -74,7 +91,8 @@ func (c *Cluster) findWeakShards() {
 		on := func(states ...CopyState) []Shard {
 			return c.shardsWhere(func(s Shard) bool {
 				return s.Leader != "" && slices.ContainsFunc(s.Replicas, func(r Copy) bool {
-					return r.NodeID == node.ID && slices.Contains(states, r.State)
+					// A replica that joins a whole shard is a move, and no weakness.
+					return r.NodeID == node.ID && slices.Contains(states, r.State) && (r.State != Joining || s.voters() < c.Replicas)
 				})
 			})
 		}
@@ -145,9 +163,10 @@ func (s Shard) nodesIn(state CopyState) (names []string) {
 }
 
 func (s Shard) hasMajority() bool {
-	voters := len(s.Replicas) - len(s.nodesIn(Joining))
-	return 2*len(s.nodesIn(Missing)) < voters
+	return 2*(len(s.nodesIn(Missing))+s.lost) < s.voters()+s.lost
 }
+
+func (s Shard) voters() int { return len(s.Replicas) - len(s.nodesIn(Joining)) }
 
 func nameShards(shards []Shard) string {
 	ids := make([]string, len(shards))

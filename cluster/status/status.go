@@ -15,6 +15,8 @@ import (
 // Report is what one node says of itself.
 type Report struct {
 	Replicas []Replica
+	// MetadataUnled means that it knows of no leader of the metadata group.
+	MetadataUnled bool
 }
 
 // Replica is what a node says of its replica of one shard.
@@ -51,6 +53,10 @@ type Cluster struct {
 	Settled bool `json:"settled"`
 	// Problems has the worst first.
 	Problems []Problem `json:"problems"`
+	// Moves are those under way. More may follow them until it is Settled.
+	Moves []Move `json:"moves"`
+	// Durability is "disk" or "memory".
+	Durability string `json:"durability"`
 	// Replicas is how many replicas a shard should have, given enough nodes.
 	Replicas int `json:"replicas"`
 	// Keys counts each key once.
@@ -91,6 +97,10 @@ type Node struct {
 	// Address is that of its peer port.
 	Address string    `json:"address"`
 	State   NodeState `json:"state"`
+	// Leaving means that it is being removed.
+	Leaving bool `json:"leaving,omitempty"`
+	// Gone means that it has been away for longer than --replace-after.
+	Gone bool `json:"gone,omitempty"`
 	// Former means that another node has taken its name.
 	Former    bool `json:"former,omitempty"`
 	Replicas  int  `json:"replicas"`
@@ -117,6 +127,9 @@ type Shard struct {
 	// Databases lists those that hold keys.
 	Databases []Database `json:"databases,omitempty"`
 	Replicas  []Copy     `json:"replicas"`
+
+	// lost counts voters that are no longer among Replicas.
+	lost int
 }
 
 // Database counts a shard's keys in one database.

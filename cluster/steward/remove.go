@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
@@ -15,20 +16,35 @@ import (
 // ErrUnsafe marks a removal that was refused, and changed nothing.
 var ErrUnsafe = errors.New("cannot remove")
 
-// Remove starts to drain the member with a name, and returns its id. It may be
-// repeated, and called on any node. Removals that start together are judged one
-// after the other, each with those before it in mind.
-func (s *Steward) Remove(ctx context.Context, name string) (peer.NodeID, error) {
-	if err := s.Meta.Sync(ctx); err != nil {
-		return 0, err
-	}
+// progressWait is how long Remove waits for the removal to end.
+const progressWait = time.Second
+
+// Remove starts to drain the member with a name, unless that has begun, and says
+// how far it has come after a moment. Any node may call it. Removals that start
+// together are judged one after the other, each with those before it in mind.
+func (s *Steward) Remove(name string) (removed bool, replicas int, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), stepTimeout)
+	defer cancel()
 	state := s.Meta.State()
 	member, found := state.Named(name)
 	if !found {
 		names := slices.Compact(slices.Sorted(slices.Values(meta.Names(state.Members))))
-		return 0, fmt.Errorf("no member is named %q; the members are %s", name, strings.Join(names, ", "))
+		return false, 0, fmt.Errorf("no member is named %q; the members are %s", name, strings.Join(names, ", "))
 	}
-	return member.ID, s.dismiss(ctx, member.ID)
+	if err := s.dismiss(ctx, member.ID); err != nil {
+		return false, 0, err
+	}
+	for patience := time.After(progressWait); ; {
+		state = s.Meta.State()
+		if _, listed := state.Member(member.ID); !listed {
+			return true, 0, nil
+		}
+		select {
+		case <-state.Changed():
+		case <-patience:
+			return false, state.ReplicasOn(member.ID), nil
+		}
+	}
 }
 
 func (s *Steward) dismiss(ctx context.Context, id peer.NodeID) error {

@@ -23,9 +23,11 @@ const (
 var release string
 
 type commandLine struct {
-	Dev    devCommand    `cmd:"" help:"Run a whole cluster in this process, to try it out or develop against."`
-	Serve  serveCommand  `cmd:"" help:"Run one node."`
-	Status statusCommand `cmd:"" help:"Show the nodes and shards of a cluster, and what is wrong with it."`
+	Dev     devCommand     `cmd:"" help:"Run a whole cluster in this process, to try it out or develop against."`
+	Serve   serveCommand   `cmd:"" help:"Run one node."`
+	Status  statusCommand  `cmd:"" help:"Show the nodes and shards of a cluster, and what is wrong with it."`
+	Remove  removeCommand  `cmd:"" help:"Drain a node and take it out of its cluster."`
+	Recover recoverCommand `cmd:"" help:"Rebuild a cluster from its survivors, after a majority is lost for good."`
 
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 }

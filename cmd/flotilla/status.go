@@ -58,6 +58,12 @@ func printStatus(w io.Writer, cluster status.Cluster) {
 		}
 		fmt.Fprintf(w, "\n%s %s\n  %s\n", mark, problem.What, problem.Action)
 	}
+	if len(cluster.Moves) > 0 {
+		fmt.Fprintln(w, "\nUnder way:")
+	}
+	for _, move := range cluster.Moves {
+		fmt.Fprintln(w, " ", move.What)
+	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nNODE\tZONE\tPEER ADDRESS\tSTATE\tREPLICAS\tLEADS\tKEYS\tMEMORY")
 	for _, node := range cluster.Nodes {
@@ -75,6 +81,9 @@ func printNode(w io.Writer, node status.Node) {
 	name, counts := node.Name, "-\t-\t-\t-"
 	if node.Former {
 		name += " (former)"
+	}
+	if node.Leaving {
+		name += " (leaving)"
 	}
 	if node.State == status.Up {
 		counts = fmt.Sprintf("%d\t%d\t%s\t%s of %s", node.Replicas, node.Leads, humanize.Comma(int64(node.Keys)),

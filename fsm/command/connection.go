@@ -63,6 +63,8 @@ func serverRows() []Spec {
 		helpRow("config"),
 		{Name: "flotilla", Arity: -2, Summary: "Works on the cluster."},
 		{Name: "flotilla|status", Arity: 2, Flags: anyTime, ACL: ACLDangerous, Summary: "Describes nodes and shards, in JSON."},
+		{Name: "flotilla|remove", Arity: 3, Flags: anyTime, ACL: ACLAdmin | ACLDangerous,
+			Summary: "Drains a node, waits a second at most, and returns whether it is removed and how many replicas it still has."},
 		helpRow("flotilla"),
 		{Name: "wait", Arity: 3, Flags: Blocking, ACL: ACLConnection, Group: GroupGeneric,
 			Summary: "Counts the replicas, beside the leader, that hold the connection's writes.",

@@ -4,6 +4,7 @@ package fault
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -35,10 +36,16 @@ var watched = sync.OnceValue(func() *atomic.Pointer[Plan] {
 // Current returns this process's plan.
 func Current() Plan { return *watched().Load() }
 
-// Reach kills the process if its plan names the point.
+// Reach kills the process, or holds the caller up, if its plan names the point.
 func Reach(point string) {
 	if Current().CrashAt == point {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
+	}
+	if Current().HoldAt == point {
+		fmt.Fprintln(os.Stderr, Holding+point)
+	}
+	for Current().HoldAt == point {
+		time.Sleep(pollInterval)
 	}
 }

@@ -11,6 +11,9 @@ import (
 // Variable names the environment variable that holds the path of a process's Plan.
 const Variable = "FAULT_PLAN"
 
+// Holding is what a process prints when it has reached Plan.HoldAt.
+const Holding = "holding at "
+
 // Disk is a way for the files of logs and snapshots to behave.
 type Disk string
 
@@ -30,6 +33,9 @@ type Plan struct {
 	Disk        Disk
 	// CrashAt names the point, passed to Reach, at which the process dies.
 	CrashAt string
+	// HoldAt names a point at which whoever reaches it prints Holding, and waits
+	// until the plan changes.
+	HoldAt string
 }
 
 // Save puts the plan into effect, within some milliseconds, for the process that watches path.
