@@ -99,8 +99,8 @@ func Open(config Config) (*Node, error) {
 		Coordinator: txn.New(txn.Config{Environment: environment, Links: links, Router: router, Values: values}),
 	}
 	n.reports = poll.NewTopic(n.desk, "replicas", func(struct{}) status.Report {
-		_, led := membership.Group().Leader()
-		return status.Report{Replicas: n.shards.Replicas(), MetadataUnled: !led}
+		leader, _ := membership.Group().Leader()
+		return status.Report{Replicas: n.shards.Replicas(), MetadataLeader: leader.Node}
 	})
 	n.steward = &steward.Steward{
 		Meta: membership, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,

@@ -209,8 +209,8 @@ func (h *Host) removeFolders(state *meta.State) error {
 	return err
 }
 
-// CaughtUp reports whether each of the node's replicas, those of a former self
-// included, votes and has applied what its leader had committed a moment ago.
+// CaughtUp reports whether any former self has retired, and each of the node's
+// replicas votes and has applied what its leader had committed a moment ago.
 func (h *Host) CaughtUp() bool {
 	state := h.Meta.State()
 	for _, shard := range state.Shards {
@@ -219,5 +219,5 @@ func (h *Host) CaughtUp() bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(state.Members, func(m meta.Member) bool { return m.Successor == h.links.Self() && state.Holds(m.ID) })
+	return !slices.ContainsFunc(state.Members, func(m meta.Member) bool { return m.Successor == h.links.Self() })
 }

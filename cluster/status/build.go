@@ -30,7 +30,8 @@ func Build(state *meta.State, members []meta.MemberStatus, reports map[peer.Node
 		cluster.Keys += shard.Keys
 		cluster.Moves = append(cluster.Moves, movesOf(state, placed, shard)...)
 	}
-	cluster.diagnose(reports)
+	cluster.MetadataLeader = metadataLeader(state, reports)
+	cluster.diagnose()
 	cluster.Settled = cluster.Settled && len(cluster.Moves) == 0 && followsLayout(state, reports) && !placement.Pending(&state.Layout)
 	return cluster
 }

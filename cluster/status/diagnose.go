@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/slots"
 )
 
@@ -15,13 +14,13 @@ import (
 const namedAtMost = 8
 
 // diagnose fills in Problems, Health and Settled from the nodes and shards.
-func (c *Cluster) diagnose(reports map[peer.NodeID]Report) {
+func (c *Cluster) diagnose() {
 	c.Problems = []Problem{}
 	c.findLeaderless()
 	c.findAbsentNodes()
 	c.findWeakShards()
 	c.findStuckRemovals()
-	c.findUnledMetadata(reports)
+	c.findUnledMetadata()
 	c.Settled, c.Health = len(c.Problems) == 0, Healthy
 	if !c.Settled {
 		c.Health = c.Problems[0].Health

@@ -94,12 +94,21 @@ func (c *Cluster) findStuckRemovals() {
 	}
 }
 
-// findUnledMetadata needs every node that answers to miss a leader.
-func (c *Cluster) findUnledMetadata(reports map[peer.NodeID]Report) {
-	for _, report := range reports {
-		if !report.MetadataUnled {
-			return
+// metadataLeader trusts what a node says of itself, or else of one that did not answer.
+func metadataLeader(state *meta.State, reports map[peer.NodeID]Report) (name string) {
+	for node, report := range reports {
+		if node == report.MetadataLeader {
+			return nameOf(state, node)
+		} else if _, answered := reports[report.MetadataLeader]; !answered {
+			name = max(name, nameOf(state, report.MetadataLeader))
 		}
+	}
+	return name
+}
+
+func (c *Cluster) findUnledMetadata() {
+	if c.MetadataLeader != "" {
+		return
 	}
 	c.note(Degraded, "The cluster's metadata has no leader, so no node can join and nothing moves or heals.",
 		"It should take about a second. If it lasts, bring back the nodes that are down; if they are lost for good, see `flotilla recover`.")

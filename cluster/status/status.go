@@ -15,8 +15,8 @@ import (
 // Report is what one node says of itself.
 type Report struct {
 	Replicas []Replica
-	// MetadataUnled means that it knows of no leader of the metadata group.
-	MetadataUnled bool
+	// MetadataLeader is the node that it takes to lead the metadata group, or zero.
+	MetadataLeader peer.NodeID
 }
 
 // Replica is what a node says of its replica of one shard.
@@ -55,6 +55,8 @@ type Cluster struct {
 	Problems []Problem `json:"problems"`
 	// Moves are those under way. More may follow them until it is Settled.
 	Moves []Move `json:"moves"`
+	// MetadataLeader names the node that plans the moves, or is empty.
+	MetadataLeader string `json:"metadata_leader"`
 	// Durability is "disk" or "memory".
 	Durability string `json:"durability"`
 	// Replicas is how many replicas a shard should have, given enough nodes.
