@@ -23,7 +23,9 @@ type Setting struct {
 const notificationsSetting = "notify-keyspace-events"
 
 // Settings lists every parameter.
-func Settings() []Setting { return slices.Concat(activeSettings(), monitoringSettings(), InertSettings()) }
+func Settings() []Setting {
+	return slices.Concat(activeSettings(), monitoringSettings(), InertSettings())
+}
 
 func activeSettings() []Setting {
 	return []Setting{

@@ -30,6 +30,36 @@ func (c *Cluster) Amend(ctx context.Context, edit func(*Layout) error) error {
 	}
 }
 
+// conclusion reports work that a shard's leader has done. Unlike an amendment it
+// fits any layout, so however many come at once, none has to be sent twice.
+type conclusion struct {
+	Move    uint64        `json:"move,omitempty"`
+	Moved   []slots.Range `json:"moved,omitempty"`
+	Settled *Shard        `json:"settled,omitempty"`
+}
+
+// FinishMove commits Layout.FinishMove. Its errors are those of Update.
+func (c *Cluster) FinishMove(ctx context.Context, id uint64, moved []slots.Range) error {
+	return c.submit(ctx, []Change{{op: opConclude, conclusion: &conclusion{Move: id, Moved: moved}}})
+}
+
+// SettleReplicas commits Layout.SettleReplicas. Its errors are those of Update.
+func (c *Cluster) SettleReplicas(ctx context.Context, asked Shard) error {
+	return c.submit(ctx, []Change{{op: opConclude, conclusion: &conclusion{Settled: &asked}}})
+}
+
+// conclude changes a state that is still being made.
+func (s *State) conclude(c *conclusion) {
+	s.Layout = *s.Clone()
+	if s.Version++; c.Settled != nil {
+		s.SettleReplicas(*c.Settled)
+		return
+	}
+	if s.FinishMove(c.Move, c.Moved); s.Epoch != s.Slots.Epoch() {
+		s.Slots, _ = s.slotMap() // the slots that one shard gains, another loses
+	}
+}
+
 // amendment is what differs between a version of the layout and the next.
 type amendment struct {
 	Version    uint64   `json:"version"`

@@ -21,6 +21,7 @@ const (
 	opIfVersion
 	opAdmit
 	opAmend
+	opConclude
 )
 
 // Change is one step of an update.
@@ -33,7 +34,8 @@ type Change struct {
 	member   Member      // to admit
 	replaces peer.NodeID // the holder of its name, who did not answer; or zero
 
-	amendment *amendment
+	amendment  *amendment
+	conclusion *conclusion
 }
 
 // Put sets a key of a table.
@@ -77,6 +79,8 @@ func (c command) encode() []byte {
 			b = wire.AppendUint64(wire.AppendBytes(b, toJSON(change.member)), uint64(change.replaces))
 		case opAmend:
 			b = wire.AppendBytes(b, toJSON(change.amendment))
+		case opConclude:
+			b = wire.AppendBytes(b, toJSON(change.conclusion))
 		default:
 			b = wire.AppendBytes(wire.AppendBytes(b, change.table), change.key)
 			b = binary.AppendUvarint(wire.AppendBytes(b, change.value), change.version)
@@ -100,6 +104,9 @@ func decodeCommand(data []byte) (command, error) {
 		case opAmend:
 			change.amendment = new(amendment)
 			readJSON(&r, change.amendment)
+		case opConclude:
+			change.conclusion = new(conclusion)
+			readJSON(&r, change.conclusion)
 		case opPut, opDelete, opClear, opIfVersion:
 			change.table, change.key, change.value, change.version = r.Text(), r.Text(), bytes.Clone(r.Bytes()), r.Uvarint()
 		default:
@@ -133,6 +140,8 @@ func (s *State) apply(c command) (*State, []Change) {
 			next.admit(change.member, change.replaces)
 		case opAmend:
 			next.amend(change.amendment, c.origin)
+		case opConclude:
+			next.conclude(change.conclusion)
 		case opIfVersion:
 		}
 	}

@@ -42,7 +42,10 @@ func (r *replica) reshapeOnce() {
 			err = r.changeMembers(ctx, shard)
 		case self:
 			if err = r.group.CarryOn(ctx); err == nil {
-				err = r.amend(ctx, func(l *meta.Layout) { l.CarriedOn(r.shard, self) })
+				err = r.host.Meta.Amend(ctx, func(l *meta.Layout) error {
+					l.CarriedOn(r.shard, self)
+					return nil
+				})
 			}
 		}
 	}
@@ -78,7 +81,7 @@ func (r *replica) changeMembers(ctx context.Context, shard meta.Shard) error {
 	case len(status.Nonvoters) > 0:
 		return nil
 	case len(surplus) == 0:
-		return r.amend(ctx, func(l *meta.Layout) { l.SettleReplicas(shard) })
+		return r.host.Meta.SettleReplicas(ctx, shard)
 	case unwanted(r.group.Self()):
 		return r.group.HandOver(ctx, wanted...)
 	}
@@ -87,11 +90,4 @@ func (r *replica) changeMembers(ctx context.Context, shard meta.Shard) error {
 		return r.group.Remove(ctx, surplus[i])
 	}
 	return nil
-}
-
-func (r *replica) amend(ctx context.Context, edit func(*meta.Layout)) error {
-	return r.host.Meta.Amend(ctx, func(l *meta.Layout) error {
-		edit(l)
-		return nil
-	})
 }

@@ -15,8 +15,9 @@ import (
 
 const (
 	// moveBytes is about how much data one move takes: what a failure wastes, and
-	// what both shards hold for a moment.
+	// what both shards hold for a moment. So it is a share of a small budget too.
 	moveBytes = 32 << 20
+	moveShare = 32
 	// moveRetryPause separates two attempts.
 	moveRetryPause = 100 * time.Millisecond
 	// After so many spoiled attempts, the fence comes first and keeps flushes out.
@@ -63,7 +64,8 @@ func (s *sequencer) carryOut(ctx context.Context, move meta.Move, fenceFirst boo
 	s.underLock(func() {
 		if transit = s.machine.Transit(); transit.Stage == fsm.Ended && transit.Move < move.ID && s.ownsItsShare() {
 			owned := s.machine.Owned()
-			fitting := moveBytes * owned.Len() / max(s.machine.Store().Stats().UsedBytes, 1)
+			size := min(moveBytes, max(s.host.Budget.Limit(move.From)/moveShare, fsm.ParcelBytes))
+			fitting := int(size) * owned.Len() / max(s.machine.Store().Stats().UsedBytes, 1)
 			leaving = owned.Last(min(move.Slots, max(fitting, 1)))
 		}
 	})
@@ -80,7 +82,7 @@ func (s *sequencer) carryOut(ctx context.Context, move meta.Move, fenceFirst boo
 		return errBusy
 	}
 	defer fault.Reach("move-decided")
-	return s.replica.amend(ctx, func(l *meta.Layout) { l.FinishMove(move.ID, transit.Slots) })
+	return s.host.Meta.FinishMove(ctx, move.ID, transit.Slots)
 }
 
 // mover makes one attempt, up to the release.

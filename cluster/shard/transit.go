@@ -32,7 +32,7 @@ func (s *sequencer) ownsItsShare() bool {
 // still undecided or this node's layout is older than the log's.
 func (s *sequencer) followLayout() {
 	t := s.machine.Transit()
-	if t.Stage == fsm.Ended && s.ownsItsShare() {
+	if t.Stage == fsm.Ended && s.ownsItsShare() || s.cramped {
 		return
 	}
 	state := s.host.Meta.State()
@@ -74,7 +74,7 @@ func (s *sequencer) receive(c call) {
 	switch d := protocol.ReadDelivery(&in); {
 	case in.Err() != nil:
 		s.answerNow(c, protocol.Unknown, nil)
-	case s.locks.held.RefusesWhole():
+	case s.locks.held.RefusesWhole(), s.cramped:
 		s.answerNow(c, protocol.Conflict, nil)
 	default:
 		s.entry.Receive(&d.Parcel)
@@ -111,7 +111,7 @@ func (s *sequencer) lowerFence() {
 
 // release gives the fenced slots up, if the target has all that happened to them.
 func (s *sequencer) release(move uint64, departure *fsm.Departure) bool {
-	if !departure.Done() {
+	if !departure.Done() || s.cramped {
 		return false
 	}
 	leaving := s.transit.fence.Slots

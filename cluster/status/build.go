@@ -36,6 +36,28 @@ func Build(state *meta.State, members []meta.MemberStatus, reports map[peer.Node
 	return cluster
 }
 
+func describeNode(member meta.MemberStatus, reports map[peer.NodeID]Report) Node {
+	node := Node{
+		Name: member.Name, ID: member.ID.String(), Zone: member.Zone, Address: member.Address,
+		id: member.ID, State: Down, Former: member.Successor != 0, Leaving: member.Leaving, Gone: member.Gone,
+	}
+	report, answered := reports[member.ID]
+	if answered {
+		node.State = Up
+	} else if member.Connected {
+		node.State = Silent
+	}
+	for _, replica := range report.Replicas {
+		node.Replicas++
+		if replica.Leading {
+			node.Leads++
+		}
+		node.Keys += replica.Keys()
+		node.UsedBytes += replica.Stats.UsedBytes
+	}
+	return node
+}
+
 // Keys counts the keys in the databases that clients can select.
 func (r Replica) Keys() (keys int) {
 	for _, count := range r.Stats.Keys[:keyspace.Databases] {

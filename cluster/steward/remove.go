@@ -31,7 +31,8 @@ func (s *Steward) Remove(name string) (removed bool, replicas int, err error) {
 		names := slices.Compact(slices.Sorted(slices.Values(meta.Names(state.Members))))
 		return false, 0, fmt.Errorf("no member is named %q; the members are %s", name, strings.Join(names, ", "))
 	}
-	if err := s.dismiss(ctx, member.ID); err != nil {
+	// If its outcome is unknown, the caller's next call tries again.
+	if err := s.dismiss(ctx, member.ID); err != nil && !errors.Is(err, meta.ErrUncertain) {
 		return false, 0, err
 	}
 	for patience := time.After(progressWait); ; {

@@ -17,7 +17,6 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/placement"
 	"github.com/flotilla-cache/flotilla/cluster/status"
-	"github.com/flotilla-cache/flotilla/internal/fault"
 	"github.com/flotilla-cache/flotilla/slots"
 )
 
@@ -112,7 +111,6 @@ func (s *Steward) step(ctx context.Context, state *meta.State, w *watch) {
 	for i := 0; i < len(steps) && err == nil; i++ {
 		s.Logger.Info("placement", "step", steps[i].What)
 	}
-	fault.Reach("placement-planned")
 }
 
 func (s *Steward) observe() placement.Observation {

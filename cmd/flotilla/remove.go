@@ -35,7 +35,7 @@ func (c *removeCommand) Run(ctx context.Context) error {
 			fmt.Printf("Removed %s.\n", name)
 			return nil
 		case err != nil && begun:
-			return fmt.Errorf("lost sight of the removal, which goes on; `flotilla status` shows it: %w", c.Target.explain(err))
+			return fmt.Errorf("lost sight of the removal, which may go on; `flotilla status` shows it: %w", c.Target.explain(err))
 		case redis.HasErrorPrefix(err, "cannot remove") || redis.HasErrorPrefix(err, "no member"):
 			return errors.New(strings.TrimPrefix(err.Error(), "ERR "))
 		case err != nil:

@@ -15,6 +15,8 @@ import (
 
 var requestTimeout = flag.String("request-timeout", "60s", "the nodes' flag; the default is one that a busy machine cannot reach")
 
+func TestMain(m *testing.M) { harness.Main(m) }
+
 func options(nodes int, flags ...string) harness.Options {
 	return harness.Options{Nodes: nodes, Flags: append([]string{"--request-timeout", *requestTimeout}, flags...)}
 }
@@ -64,13 +66,14 @@ func grow(c *harness.Cluster, size int) {
 func expectBalanced(t *testing.T, cluster status.Cluster) {
 	t.Helper()
 	var keys, leads []int
-	total := 0
+	total, replicas := 0, 0
 	for _, node := range cluster.Nodes {
 		keys, leads, total = append(keys, node.Keys), append(leads, node.Leads), total+node.Keys
+		replicas += node.Replicas
 	}
 	fullest := float64(slices.Max(keys)*len(keys)) / float64(total)
 	t.Logf("%d nodes hold %v keys, the fullest %.3f x the mean, and lead %v shards", len(keys), keys, fullest, leads)
-	if fullest > 1.1 || slices.Max(leads)-slices.Min(leads) > 1 || total != cluster.Keys*min(cluster.Replicas, len(keys)) {
+	if fullest > 1.1 || slices.Max(leads)-slices.Min(leads) > 1 || replicas != len(cluster.Shards)*min(cluster.Replicas, len(keys)) {
 		t.Errorf("%d keys are not evenly placed", cluster.Keys)
 	}
 }
