@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/flotilla-cache/flotilla/cluster/backup"
 	"github.com/flotilla-cache/flotilla/cluster/budget"
 	"github.com/flotilla-cache/flotilla/cluster/bus"
 	"github.com/flotilla-cache/flotilla/cluster/catalog"
@@ -51,6 +52,7 @@ type Node struct {
 	meta    *meta.Cluster
 	backend *wave.Backend
 	shards  *shard.Host
+	backups *backup.Service
 	desk    *poll.Desk
 	steward *steward.Steward
 	reports poll.Topic[struct{}, status.Report]
@@ -106,6 +108,9 @@ func Open(config Config) (*Node, error) {
 		Meta: membership, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,
 		Reports: func(ctx context.Context) map[peer.NodeID]status.Report { return n.reports.AskAll(ctx, struct{}{}) },
 	}
+	n.backups = backup.New(backup.Config{
+		Dir: config.DataDir, Meta: membership, Catalog: environment.Catalog, Router: router, Coordinator: n.backend.Coordinator, Shards: n.shards,
+	})
 	return n, nil
 }
 
@@ -117,6 +122,9 @@ func (n *Node) Backend() *wave.Backend { return n.backend }
 
 // Shards returns the node's replicas.
 func (n *Node) Shards() *shard.Host { return n.shards }
+
+// Backups returns what makes backups, for use after Join.
+func (n *Node) Backups() *backup.Service { return n.backups }
 
 // Desk returns where to register, before Join, what other nodes may ask.
 func (n *Node) Desk() *poll.Desk { return n.desk }

@@ -37,6 +37,7 @@ func serverHandlers() map[string]handler {
 			c.reply.Array(0)
 			return nil
 		},
+		"flotilla|backup": (*conn).nextBackupPiece,
 		"time": func(c *conn, _ *fsm.Command) error {
 			program.WriteTime(clock.Now().UnixMicro(), c.reply)
 			return nil

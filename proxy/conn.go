@@ -65,6 +65,7 @@ type conn struct {
 	tracking      trackingState
 	monitoring    *bus.Session
 	observed      observation
+	download      *download
 }
 
 func newConn(s *Server, tcp *net.TCPConn, id uint64) (c *conn, err error) {
@@ -156,6 +157,7 @@ func (c *conn) close() {
 	c.server.forget(c)
 	c.stopCounting()
 	c.stopMonitoring()
+	c.endDownload()
 	c.stopTracking()
 	c.unsubscribeAll()
 	c.data.Unwatch()

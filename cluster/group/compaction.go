@@ -33,6 +33,12 @@ func (g *Group) keepLogShort() {
 	}
 }
 
+// PauseSnapshots keeps the group from asking its state machine for a snapshot until
+// resume, so that the owner can take one. It reports false while one is being taken.
+func (g *Group) PauseSnapshots() (resume func(), ok bool) {
+	return g.capturing.Unlock, g.capturing.TryLock()
+}
+
 func (g *Group) snapshotThreshold() int64 {
 	return max(g.config.SnapshotBytes, snapshotMultiple*g.snapshots.newest().Size)
 }
@@ -43,7 +49,12 @@ func (s *snapshotFiles) refresh() {
 	if log := g.store.log; log.BytesAfter(before.Index)-log.BytesAfter(g.machine.applied.Load()) <= g.snapshotThreshold() {
 		return
 	}
+	resume, ok := g.PauseSnapshots()
+	if !ok {
+		return
+	}
 	err := g.raft.Snapshot().Error()
+	resume()
 	routine := errors.Is(err, raft.ErrNothingNewToSnapshot) || errors.Is(err, raft.ErrLeadershipTransferInProgress)
 	superseded := s.received.Load() != nil || s.newest() != before
 	if err != nil && !routine && !superseded && g.ctx.Err() == nil {

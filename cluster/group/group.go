@@ -48,6 +48,7 @@ type Group struct {
 	leader    atomic.Pointer[ReplicaID]
 	elected   chan struct{}
 	proposeMu sync.Mutex
+	capturing sync.Mutex // a state machine need not have two snapshots at once
 
 	mu      sync.Mutex
 	changed chan struct{}

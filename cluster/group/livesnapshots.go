@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -26,7 +25,6 @@ type liveSnapshots struct {
 	group     *Group
 	covered   atomic.Pointer[raft.SnapshotMeta] // only rises
 	receiving atomic.Pointer[heldSnapshot]
-	streaming sync.Mutex // a state machine need not have two captures at once
 }
 
 func newLiveSnapshots(g *Group) *liveSnapshots {
@@ -98,8 +96,8 @@ func (c *liveCapture) Close() error { return nil }
 
 func (c *liveCapture) send(link *link, request *raft.InstallSnapshotRequest) error {
 	g := c.store.group
-	c.store.streaming.Lock()
-	defer c.store.streaming.Unlock()
+	g.capturing.Lock()
+	defer g.capturing.Unlock()
 	snapshot, err := g.machine.capture(c.meta)
 	if err != nil {
 		return err

@@ -7,9 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
-
+	"github.com/flotilla-cache/flotilla/cmd/flotilla/remote"
 	"github.com/flotilla-cache/flotilla/node"
 )
 
@@ -25,7 +23,7 @@ type target struct {
 }
 
 // connect returns a client that never repeats a command by itself.
-func (t *target) connect() (*redis.Client, error) {
+func (t *target) connect() (*remote.Client, error) {
 	password, err := t.Password.Read()
 	if err != nil {
 		return nil, err
@@ -34,11 +32,7 @@ func (t *target) connect() (*redis.Client, error) {
 		t.Addr = net.JoinHostPort("127.0.0.1", t.Addr)
 	}
 	t.Addr = node.WithPort(t.Addr, strconv.Itoa(defaultPort))
-	logging.Disable() // it would repeat the errors that it returns
-	return redis.NewClient(&redis.Options{
-		Addr: t.Addr, Password: password, Protocol: 2, DisableIdentity: true,
-		MaxRetries: -1, DialerRetries: 1, ReadTimeout: answerTimeout,
-	}), nil
+	return remote.New(remote.Endpoint{Addr: t.Addr, Password: password, Timeout: answerTimeout}), nil
 }
 
 // explain turns the error of a command into one that says what to do.
@@ -49,11 +43,11 @@ func (t *target) explain(err error) error {
 		return fmt.Errorf("cannot reach a node at %s (--addr): %w", t.Addr, failed.Err)
 	case isNetwork && failed.Timeout():
 		return fmt.Errorf("%s does not answer: it may be waiting to found or join a cluster, which its log would say", t.Addr)
-	case redis.HasErrorPrefix(err, "NOAUTH"):
+	case remote.HasErrorPrefix(err, "NOAUTH"):
 		return fmt.Errorf("%s needs a password: set --password or --password-file", t.Addr)
-	case redis.HasErrorPrefix(err, "WRONGPASS"):
+	case remote.HasErrorPrefix(err, "WRONGPASS"):
 		return fmt.Errorf("%s refused the password", t.Addr)
-	case redis.HasErrorPrefix(err, "unknown command"):
+	case remote.HasErrorPrefix(err, "unknown command"):
 		return fmt.Errorf("the server at %s is not Flotilla", t.Addr)
 	}
 	return fmt.Errorf("%s: %w", t.Addr, err)

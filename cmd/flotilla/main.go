@@ -28,6 +28,10 @@ type commandLine struct {
 	Status  statusCommand  `cmd:"" help:"Show the nodes and shards of a cluster, and what is wrong with it."`
 	Remove  removeCommand  `cmd:"" help:"Drain a node and take it out of its cluster."`
 	Recover recoverCommand `cmd:"" help:"Rebuild a cluster from its survivors, after a majority is lost for good."`
+	Import  importCommand  `cmd:"" help:"Load an RDB file, a backup, or a live Redis or Valkey into a cluster."`
+	Backup  backupCommand  `cmd:"" help:"Write a cluster's data to an RDB file."`
+	Ready   readyCommand   `cmd:"" help:"Exit with 0 if a node is ready for clients, as a container's health check."`
+	Secret  secretCommand  `cmd:"" help:"Print the secret in a file, after making a random one if there is no such file."`
 
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/flotilla-cache/flotilla/cmd/flotilla/remote"
 )
 
 type removeCommand struct {
@@ -31,12 +31,12 @@ func (c *removeCommand) Run(ctx context.Context) error {
 		switch begun := shown >= 0; {
 		case err == nil && len(progress) != 2:
 			return fmt.Errorf("%s gave the unexpected answer %v", c.Target.Addr, progress)
-		case err == nil && progress[0] == 1, begun && redis.HasErrorPrefix(err, "no member"):
+		case err == nil && progress[0] == 1, begun && remote.HasErrorPrefix(err, "no member"):
 			fmt.Printf("Removed %s.\n", name)
 			return nil
 		case err != nil && begun:
 			return fmt.Errorf("lost sight of the removal, which may go on; `flotilla status` shows it: %w", c.Target.explain(err))
-		case redis.HasErrorPrefix(err, "cannot remove") || redis.HasErrorPrefix(err, "no member"):
+		case remote.HasErrorPrefix(err, "cannot remove") || remote.HasErrorPrefix(err, "no member"):
 			return errors.New(strings.TrimPrefix(err.Error(), "ERR "))
 		case err != nil:
 			return c.Target.explain(err)

@@ -65,6 +65,8 @@ func serverRows() []Spec {
 		{Name: "flotilla|status", Arity: 2, Flags: anyTime, ACL: ACLDangerous, Summary: "Describes nodes and shards, in JSON."},
 		{Name: "flotilla|remove", Arity: 3, Flags: anyTime, ACL: ACLAdmin | ACLDangerous,
 			Summary: "Drains a node, waits a second at most, and returns whether it is removed and how many replicas it still has."},
+		{Name: "flotilla|backup", Arity: 2, Flags: Admin | NoScript | NoMulti | SkipSlowlog,
+			Summary: "Returns the next piece of an RDB file of the whole cluster, which may be empty, or nil after the last."},
 		helpRow("flotilla"),
 		{Name: "wait", Arity: 3, Flags: Blocking, ACL: ACLConnection, Group: GroupGeneric,
 			Summary: "Counts the replicas, beside the leader, that hold the connection's writes.",

@@ -38,14 +38,15 @@ const errBadPayload Error = "ERR Bad data format"
 
 func dump(c *Call) error {
 	if e := c.ReadAny(c.Args[1]); e.Exists() {
-		c.Reply.Bulk(rdbValue(e.Value).Payload())
+		c.Reply.Bulk(RDBValue(e.Value).Payload())
 	} else {
 		c.Reply.Null()
 	}
 	return nil
 }
 
-func rdbValue(v keyspace.Value) rdb.Value {
+// RDBValue describes a value for writing. It may not change until that is done.
+func RDBValue(v keyspace.Value) rdb.Value {
 	switch v.Type {
 	case keyspace.List:
 		l := list.Open(v)

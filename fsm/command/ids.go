@@ -57,8 +57,11 @@ func inSequences(handle func(c *Call, last int64) error) Handler {
 	}
 }
 
-func (c *Call) lastID(name []byte) int64 {
-	if e := c.Peek(name); e.Exists() {
+func (c *Call) lastID(name []byte) int64 { return LastID(c.Peek(name)) }
+
+// LastID reads an entry of the hidden database.
+func LastID(e keyspace.Entry) int64 {
+	if e.Exists() {
 		return int64(binary.LittleEndian.Uint64(e.Packed))
 	}
 	return 0

@@ -17,11 +17,15 @@ func appendEntry(dst []byte, e *Entry) []byte {
 	return wire.AppendBytes(binary.AppendVarint(dst, e.Deadline), e.Packed)
 }
 
+func readEntryHead(r *wire.Reader) (e Entry, isObject bool) {
+	t, isObject := Type(r.Byte()), r.Bool()
+	return Entry{Deadline: r.Varint(), Value: Value{Type: t, Packed: r.Bytes()}}, isObject
+}
+
 // readEntry reads what appendEntry wrote. For an Object, it starts a Decoder.
 func (c Config) readEntry(r *wire.Reader) (Entry, Decoder) {
-	t, isObject := Type(r.Byte()), r.Bool()
-	e := Entry{Deadline: r.Varint(), Value: Value{Type: t, Packed: r.Bytes()}}
-	switch {
+	e, isObject := readEntryHead(r)
+	switch t := e.Type; {
 	case t >= typeCount || (isObject && c.Codecs[t].NewDecoder == nil):
 		r.Fail()
 	case isObject:

@@ -173,7 +173,9 @@ func (s *Snapshot) write(data []byte) error {
 // Stream writes the snapshot to w, for Load. Call it once, soon, and without
 // the store's lock: old values pile up until it starts. A w that blocks for
 // long ends up holding back the store's writers.
-func (s *Snapshot) Stream(w io.Writer) error {
+func (s *Snapshot) Stream(w io.Writer) error { return s.stream(w, s.writeObject) }
+
+func (s *Snapshot) stream(w io.Writer, writeObject func(savedObject) error) error {
 	s.out.Lock()
 	s.out.w = w
 	s.out.Unlock()
@@ -192,7 +194,7 @@ func (s *Snapshot) Stream(w io.Writer) error {
 		}
 		s.admitWriters()
 		for _, saved := range objects {
-			if err := s.writeObject(saved); err != nil {
+			if err := writeObject(saved); err != nil {
 				return err
 			}
 		}

@@ -1,5 +1,5 @@
 // Package rdb reads and writes values in Redis's serialization format, and the
-// payloads of DUMP and RESTORE around them.
+// payloads of DUMP and the files around them.
 //
 // It reads every encoding of the standard types that Redis, up to 8.8, and
 // Valkey, up to 9, write. No input makes it panic or allocate by a length that
@@ -138,5 +138,7 @@ func Open(payload []byte) (*Decoder, Version, error) {
 
 var jonesTable = sync.OnceValue(func() *crc64.Table { return crc64.MakeTable(0x95ac9329ac4bc9b5) })
 
-// checksum is CRC-64/Jones, undoing the inversions that package crc64 adds.
-func checksum(data []byte) uint64 { return ^crc64.Update(^uint64(0), jonesTable(), data) }
+func checksum(data []byte) uint64 { return extendChecksum(0, data) }
+
+// extendChecksum is CRC-64/Jones, undoing the inversions that package crc64 adds.
+func extendChecksum(sum uint64, data []byte) uint64 { return ^crc64.Update(^sum, jonesTable(), data) }
