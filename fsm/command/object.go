@@ -15,7 +15,7 @@ func objectRows() []Spec {
 			Differs: []string{"It is always 1, since small integers are stored in place and not shared."}},
 		{Name: "object|idletime", Arity: 3, Flags: ReadOnly, KeyAt: key, Run: inspecting(objectIdleTime), Usage: "<key>",
 			Summary: "Returns the seconds since a key was last used.",
-			Differs: []string{"Reads are not logged, so a new leader knows of them only under an LRU policy, to within a second. " +
+			Differs: []string{"Reads are not logged, so a new leader knows of them only roughly, and only once an LRU policy has filled half of its memory. " +
 				"The count is in whole minutes after four hours and stops at 180 days, as it has few bits."}},
 		{Name: "object|freq", Arity: 3, Flags: ReadOnly, KeyAt: key, Run: inspecting(objectFrequency), Usage: "<key>",
 			Summary: "Returns the logarithmic counter of a key's uses, under an LFU policy."},

@@ -53,7 +53,7 @@ func (s *Store) covers(d *database) bool {
 // has seen every key. accept must copy the key, and have it passed to Gate.Evict
 // through the log. Victims needs the read lock, and only one may run at a time.
 func (s *Store) Victims(now int64, want, budget int, accept func(db int, key []byte) bool) (freed int, sawAll bool) {
-	h := s.newHand(budget)
+	h, lastUsed := s.newHand(budget), now
 	var room [windowKeys + bucketWidth]candidate
 	for freed < want && h.steps > 0 {
 		window := h.sample(room[:0])
@@ -64,8 +64,12 @@ func (s *Store) Victims(now int64, want, budget int, accept func(db int, key []b
 			d := s.dbs[c.db]
 			if r := record(d.records.Cell(c.ref)); freed < want && !s.isHidden(r.key()) && accept(int(c.db), r.key()) {
 				freed += d.bytesOf(r)
+				lastUsed = r.stamp().usage(now).LastUsed
 			}
 		}
+	}
+	if freed > 0 {
+		s.hints.fitSpan(now - lastUsed)
 	}
 	return freed, h.budget > 0 && h.steps == 0
 }

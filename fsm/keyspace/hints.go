@@ -2,32 +2,41 @@ package keyspace
 
 import (
 	"encoding/binary"
+	"math/bits"
+	"slices"
 	"sync/atomic"
 )
 
 // Reads reach only the leader, so its followers would take the hottest keys for
 // unused and evict them after a failover. The leader therefore notes the stamps
-// that reads change, and its owner passes them on outside the log. A key gives
-// about one hint a second at most, so the hints that fit the bound are those of
-// the hottest keys, and one that is lost is soon replaced.
+// that reads change, and its owner passes them on outside the log. Under LRU
+// a key gives one hint in a span of time at most, and under LFU one when its count
+// rises and one a minute. So the hints that fit the bound are those of the hottest
+// keys, and one that is lost is soon replaced.
 
 const (
 	maxHints = 1 << 14
 	// HintBytes is the size of a hint: a position, and a database above a stamp.
 	HintBytes = 8 + 3
-	// hintTicks is how many ticks share a hint.
-	hintTicks = 16
+	// A span is a power of two of ticks: a second at first, and then a share of
+	// the time for which victims have been idle, up to a minute.
+	firstSpanBits = 4
+	mostSpanBits  = 10
+	spanShare     = 8
 )
 
 // hintLog is filled by readers side by side, and emptied under the write lock.
 type hintLog struct {
-	taken atomic.Int32
-	hints [maxHints][HintBytes]byte
+	spanBits atomic.Int32
+	taken    atomic.Int32
+	hints    [maxHints][HintBytes]byte
 }
 
 func (h *hintLog) note(at address, old, current stamp) {
-	sameSecond := current >= recentForm && old/hintTicks == current/hintTicks
-	if sameSecond || at.db == HiddenDB || h.taken.Load() >= maxHints {
+	// Each key's spans start at their own time, or all hot keys would ask at once.
+	offset, spanBits := stamp(at.pos)%(1<<mostSpanBits), h.spanBits.Load()
+	sameSpan := current >= recentForm && (old+offset)>>spanBits == (current+offset)>>spanBits
+	if sameSpan || at.db == HiddenDB || h.taken.Load() >= maxHints {
 		return
 	}
 	if n := h.taken.Add(1); n <= maxHints {
@@ -37,12 +46,20 @@ func (h *hintLog) note(at address, old, current stamp) {
 	}
 }
 
+// fitSpan follows the idle time of a victim. h may be nil.
+func (h *hintLog) fitSpan(idleMillis int64) {
+	if h != nil {
+		h.spanBits.Store(int32(min(bits.Len64(uint64(max(idleMillis, 0))/tick/spanShare/2), mostSpanBits)))
+	}
+}
+
 // CollectHints turns the noting of hints on or off. It needs the write lock.
 func (s *Store) CollectHints(on bool) {
 	if !on {
 		s.hints = nil
 	} else if s.hints == nil {
 		s.hints = new(hintLog)
+		s.hints.spanBits.Store(firstSpanBits)
 	}
 }
 
@@ -61,10 +78,24 @@ func (s *Store) TakeHints(dst []byte) []byte {
 // ApplyHints stamps the keys that hints name, if they are here. It needs the
 // read lock.
 func (s *Store) ApplyHints(hints []byte) {
-	for ; len(hints) >= HintBytes; hints = hints[HintBytes:] {
-		pos, rest := position(binary.LittleEndian.Uint64(hints)), binary.LittleEndian.Uint32(hints[7:])>>8
-		if r := s.dbs[rest>>stampBits].recordWith(pos); r != nil {
-			r.setStamp(stamp(rest) % (1 << stampBits))
+	read := func(hint []byte) (*database, position, stamp) {
+		rest := binary.LittleEndian.Uint32(hint[7:]) >> 8
+		return s.dbs[rest>>stampBits], position(binary.LittleEndian.Uint64(hint)), stamp(rest) % (1 << stampBits)
+	}
+	var room [PrefetchWidth]probe
+	for batch := range slices.Chunk(hints[:len(hints)/HintBytes*HintBytes], PrefetchWidth*HintBytes) {
+		steps := room[:0]
+		for hint := range slices.Chunk(batch, HintBytes) {
+			if d, pos, _ := read(hint); d != nil {
+				steps = append(steps, d.probe(pos))
+			}
+		}
+		fetchAll(steps)
+		for hint := range slices.Chunk(batch, HintBytes) {
+			d, pos, used := read(hint)
+			if r := d.recordWith(pos); r != nil {
+				r.setStamp(used)
+			}
 		}
 	}
 }

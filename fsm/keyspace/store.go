@@ -131,22 +131,30 @@ func (s *Store) Prefetch(keys []KeyRef) {
 }
 
 func (s *Store) prefetch(keys []KeyRef) {
-	var room [PrefetchWidth]struct {
-		d    *database
-		pos  position
-		root directory
-		b    *bucket
-		r    record
-	}
+	var room [PrefetchWidth]probe
 	steps := room[:0]
 	for i := range keys {
 		if k := &keys[i]; s.dbs[k.DB] != nil {
-			steps = steps[:len(steps)+1]
-			step := &steps[len(steps)-1]
-			step.d, step.pos = s.dbs[k.DB], positionOf(s.cfg.Seed, k.Slot, k.Key)
-			step.root = step.d.slots[k.Slot].root
+			steps = append(steps, s.dbs[k.DB].probe(positionOf(s.cfg.Seed, k.Slot, k.Key)))
 		}
 	}
+	fetchAll(steps)
+}
+
+// probe is one lookup of a prefetch.
+type probe struct {
+	d    *database
+	pos  position
+	root directory
+	b    *bucket
+	r    record
+}
+
+func (d *database) probe(pos position) probe {
+	return probe{d: d, pos: pos, root: d.slots[pos.slot()].root}
+}
+
+func fetchAll(steps []probe) {
 	var sum uint32
 	for i := range steps {
 		if step := &steps[i]; len(step.root) > 0 {

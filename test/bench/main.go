@@ -25,7 +25,7 @@ import (
 )
 
 type options struct {
-	Rows   string        `help:"Run the rows whose section/name matches this regular expression. The sections are durable, async, get, pinned, sharded, types, cross, failover and memory."`
+	Rows   string        `help:"Run the rows whose section/name matches this regular expression. The sections are durable, async, get, pinned, sharded, types, cross, failover, memory, cache and ids."`
 	Rounds int           `default:"3" help:"Timed runs of each row on each server."`
 	Length time.Duration `default:"1s" help:"Length of a run. Rows of the types section take a quarter of it, and those with WAITAOF a second at least."`
 	Keys   int           `default:"1000000" help:"Keys in use, and elements in a large collection. The memory section loads five times as many."`
@@ -89,6 +89,7 @@ func run(o *options, dir string) error {
 	}{
 		{"durable", durableRows}, {"async", asyncRows}, {"get", getRows}, {"pinned", pinnedRows}, {"sharded", shardedRows},
 		{"types", typeRows}, {"cross", crossShardRows}, {"failover", failoverRows}, {"memory", memoryRows},
+		{"cache", cacheRows}, {"ids", idRows},
 	} {
 		b := &bench{scope: &scope{root: dir}, options: o, section: section.name}
 		b.attempt(func() { section.run(b) })

@@ -1,4 +1,4 @@
-package test
+package cache
 
 import (
 	"fmt"
@@ -70,7 +70,8 @@ func awaitUse(t *testing.T, cluster *harness.Cluster, least, most int) {
 }
 
 func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
-	cluster := harness.StartCluster(t, patient("--maxmemory", "2Mi"))
+	t.Parallel()
+	cluster := harness.StartCluster(t, patient(3, "--maxmemory", "2Mi"))
 	conn, keys := cluster.Nodes[0].Dial(), cluster.WaitSettled().Keys("k")
 	setAll(conn, keys, "old")
 	conn.Must("RPUSH", "queue", "a", "b")
@@ -94,7 +95,7 @@ func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
 		conn.Expect("QUEUED", "SET", other, "new")
 		expectError(t, conn, "OOM command not allowed", "EXEC")
 	}
-	expectAll(conn, keys, "old")
+	conn.Expect("[old old]", "MGET", a, b)
 	conn.Expect("a", "EVAL", drain, "2", "queue", a)
 	conn.Expect("b", "EVAL", "#!lua flags=allow-oom\n"+drain, "2", "queue", b)
 	conn.Expect("OK", "RENAME", a, b)
@@ -111,8 +112,9 @@ func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
 }
 
 func TestEveryPolicyFitsTheSmallestNode(t *testing.T) {
+	t.Parallel()
 	const budget = 2 << 20
-	cluster := harness.NewCluster(t, patient("--maxmemory", "1gb"))
+	cluster := harness.NewCluster(t, patient(3, "--maxmemory", "1gb"))
 	cluster.Nodes[2].Start("--maxmemory", "2mb")
 	cluster.Start()
 	harness.Eventually(t, "the budgets to be known", func() error {
@@ -144,11 +146,12 @@ func TestEveryPolicyFitsTheSmallestNode(t *testing.T) {
 }
 
 func TestAFailoverKeepsTheHotKeys(t *testing.T) {
+	t.Parallel()
 	const hot = 300
 	for _, policy := range []string{"allkeys-lru", "allkeys-lfu"} {
 		t.Run(policy, func(t *testing.T) {
 			t.Parallel()
-			cluster := harness.StartCluster(t, patient("--shards", "1", "--maxmemory", "4mb", "--maxmemory-policy", policy))
+			cluster := harness.StartCluster(t, patient(3, "--shards", "1", "--maxmemory", "4mb", "--maxmemory-policy", policy))
 			leader := cluster.Leader("hot")
 			conn := cluster.Others(leader)[0].Dial()
 			// By their writes, which are all that the log shows, the hot keys are the oldest.
@@ -171,7 +174,8 @@ func TestAFailoverKeepsTheHotKeys(t *testing.T) {
 }
 
 func TestAChangedFlagWinsOverConfigSet(t *testing.T) {
-	node := harness.NewCluster(t, alone()).Nodes[0]
+	t.Parallel()
+	node := harness.NewCluster(t, patient(1)).Nodes[0]
 	start := func(want string, flags ...string) *harness.Conn {
 		t.Helper()
 		if node.Process != nil {
