@@ -208,3 +208,22 @@ func TestAnMGETAcrossShardsWritesNoLogEntry(t *testing.T) {
 		}
 	}
 }
+
+func TestAWriteWaitsOutALongScriptThatHoldsItsKey(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t, harness.Options{Flags: []string{"--request-timeout", "1s", "--election-timeout", "2s"}})
+	keys, script, writer := cluster.WaitSettled().Keys("long"), cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial()
+	// Nearly all of its time goes to calls, so it runs until its wall time limit.
+	script.Send("EVAL", "while true do redis.call('MGET', KEYS[1], KEYS[2]) end", "2", keys[1], keys[2])
+	check(t, script.Flush())
+	load := &crowd{t: t}
+	load.add(func() error {
+		_, err := writer.Do("INCR", keys[1])
+		return err
+	})
+	if _, err := script.Receive(); errorCode(err) != "ERR" {
+		t.Errorf("the endless script ended with %v", err)
+	}
+	load.advance()
+	load.stop()
+}

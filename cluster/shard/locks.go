@@ -19,8 +19,9 @@ type lockTable struct {
 	inUse atomic.Bool
 	mu    sync.RWMutex
 	held  locks.Table
-	// freed holds what was released since the line last moved.
-	freed locks.Table
+	// live holds the locks that, since the line last moved, were released or were
+	// found to belong to a transaction that still runs.
+	live locks.Table
 }
 
 func (t *lockTable) extend(claim *locks.Claim, more locks.Claim) {
@@ -78,13 +79,13 @@ func (s *sequencer) joinLine(c call, claim locks.Claim, step *protocol.Step) {
 }
 
 // advanceLine runs the steps whose keys are free, and marks such batches. A
-// claimant's time runs only while the locks in its way stay the same.
+// claimant's time runs only while the locks in its way show no sign of life.
 func (s *sequencer) advanceLine() {
 	var ahead locks.Table
 	left := s.line[:0]
 	for _, c := range s.line {
 		held := s.locks.held.Conflicts(c.claim)
-		if !held || s.locks.freed.Conflicts(c.claim) {
+		if !held || s.locks.live.Conflicts(c.claim) {
 			c.deadline = s.began.Add(s.host.Router.Timeout())
 		}
 		c.clear, c.overdue = !held && !ahead.Conflicts(c.claim), c.grant == nil && s.began.After(c.deadline)
@@ -104,13 +105,13 @@ func (s *sequencer) advanceLine() {
 		}
 	}
 	clear(s.line[len(left):])
-	s.line, s.locks.freed = left, locks.Table{}
+	s.line, s.locks.live = left, locks.Table{}
 }
 
 func (s *sequencer) unlock(claim locks.Claim) {
 	s.locks.release(claim)
 	if len(s.line) > 0 {
-		s.locks.freed.Add(claim)
+		s.locks.live.Add(claim)
 		s.again = true
 	}
 }

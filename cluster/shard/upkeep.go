@@ -111,7 +111,11 @@ func (s *sequencer) inquire(id fsm.TxnID, stage stage, decider slots.Shard) (con
 	defer cancel()
 	reply, _ := s.host.links.Call(ctx, peer.NodeID(id.Node), protocol.Coordinating, id.AppendTo(nil))
 	if len(reply) == 1 && reply[0] != 0 {
-		return func() {}
+		return func() {
+			if p := s.parts[id]; p != nil {
+				s.locks.live.Add(p.claim)
+			}
+		}
 	}
 	if stage == prepared {
 		if committed, err := s.host.Router.To(decider).Resolve(id, s.host.Router.Deadline(time.Now())); err == nil {
