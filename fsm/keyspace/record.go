@@ -32,6 +32,11 @@ const (
 
 func (r record) header() uint32 { return arena.Word(r).Load() }
 
+// touch loads the record's first cache lines.
+func (r record) touch() uint32 {
+	return r.header() + uint32(r[min(len(r)-1, 64)]) + uint32(r[min(len(r)-1, 128)])
+}
+
 func (r record) keyBounds(header uint32) (start, end int) {
 	start = headerSize + int(header&deadlineFlag)/deadlineFlag*8
 	length := int(header >> keyShift & longKey)

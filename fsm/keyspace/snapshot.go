@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"runtime"
 	"sync"
 
 	"github.com/flotilla-cache/flotilla/internal/wire"
@@ -28,6 +29,8 @@ const (
 	// A step holds the store's lock for about this many buckets or bytes.
 	stepBuckets = 256
 	stepBytes   = 256 << 10
+	// fetchedBuckets is how far the cursor looks ahead.
+	fetchedBuckets = 16
 	// maxBacklog is how many bytes of old values may wait for the stream.
 	maxBacklog = 1 << 20
 )
@@ -146,6 +149,9 @@ func (s *Snapshot) step() {
 	cursor, limit := d.snapshot.cursor, len(s.backlog)+stepBytes
 	p, ok := d.seek(cursor)
 	for n := 0; ok && n < stepBuckets && len(s.backlog) < limit; n++ {
+		if n%fetchedBuckets == 0 && !s.discarded {
+			d.prefetchFrom(p)
+		}
 		for unsaved := p.used() &^ entrySet(p.saved); unsaved != 0 && !s.discarded; unsaved = unsaved.rest() {
 			// A merge may have put keys from behind the cursor in the first bucket.
 			if n > 0 || d.itemAt(&p, unsaved.first()).pos >= cursor {
@@ -159,6 +165,24 @@ func (s *Snapshot) step() {
 	if !ok {
 		d.snapshot, s.dbs = snapshotState{}, s.dbs[1:]
 	}
+}
+
+// prefetchFrom loads the records of the next buckets, so that their cache misses
+// overlap. Those are most of what a snapshot costs.
+func (d *database) prefetchFrom(p place) {
+	var room [fetchedBuckets * bucketWidth]record
+	records := room[:0]
+	for n, ok := 0, true; ok && n < fetchedBuckets; n++ {
+		for entries := p.used(); entries != 0; entries = entries.rest() {
+			records = append(records, d.recordAt(p.bucket, entries.first()))
+		}
+		p, ok = d.after(&p)
+	}
+	var sum uint32
+	for _, r := range records {
+		sum += r.touch()
+	}
+	runtime.KeepAlive(sum)
 }
 
 func (s *Snapshot) write(data []byte) error {

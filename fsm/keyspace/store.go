@@ -176,7 +176,7 @@ func fetchAll(steps []probe) {
 	}
 	for i := range steps {
 		if r := steps[i].r; r != nil {
-			sum += r.header() + uint32(r[min(len(r)-1, 64)]) + uint32(r[min(len(r)-1, 128)])
+			sum += r.touch()
 		}
 	}
 	runtime.KeepAlive(sum)
