@@ -85,10 +85,14 @@ type Table struct {
 
 // NewTable returns a table that listens on b while it has trackers.
 func NewTable(b *bus.Bus) *Table {
-	set := func() map[*Tracker]struct{} { return map[*Tracker]struct{}{} }
-	t := &Table{trackers: set(), broadcasting: set(), recording: set(), touched: set(), keys: map[string]readers{}}
+	t := newTable()
 	t.session = b.NewSession(listener{t})
 	return t
+}
+
+func newTable() *Table {
+	set := func() map[*Tracker]struct{} { return map[*Tracker]struct{}{} }
+	return &Table{trackers: set(), broadcasting: set(), recording: set(), touched: set(), keys: map[string]readers{}}
 }
 
 // Start returns a tracker once every node will report its changes here.
@@ -98,6 +102,10 @@ func (t *Table) Start(client uint64, sink Sink) *Tracker {
 	if t.session.Len(bus.Internal) == 0 {
 		t.session.Subscribe(bus.Internal, [][]byte{[]byte(notify.ChangesChannel)}, nil)
 	}
+	return t.start(client, sink)
+}
+
+func (t *Table) start(client uint64, sink Sink) *Tracker {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	tracker := &Tracker{table: t, client: client, sink: sink}
@@ -119,19 +127,23 @@ func (k *Tracker) Stop() {
 	t := k.table
 	t.subscribing.Lock()
 	defer t.subscribing.Unlock()
+	if k.stop() {
+		t.session.UnsubscribeAll()
+	}
+}
+
+func (k *Tracker) stop() (last bool) {
+	t := k.table
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	k.sink = nil
 	delete(t.trackers, k)
 	delete(t.broadcasting, k)
 	delete(t.touched, k)
-	last := len(t.trackers) == 0
-	if last {
+	if last = len(t.trackers) == 0; last {
 		t.keys, t.keyBytes = map[string]readers{}, 0
 	}
-	t.mu.Unlock()
-	if last {
-		t.session.UnsubscribeAll()
-	}
+	return last
 }
 
 // Note has the tracker hear of the next change of keys that it is about to read.
