@@ -101,7 +101,7 @@ func (s *sequencer) raiseFence(leaving *slots.Set, raised chan<- struct{}) {
 }
 
 // noteFenceProgress starts the time again for those that wait behind the fence.
-func (s *sequencer) noteFenceProgress() { s.locks.freed.Add(s.transit.fence) }
+func (s *sequencer) noteFenceProgress() { s.locks.live.Add(s.transit.fence) }
 
 func (s *sequencer) lowerFence() {
 	s.line = slices.DeleteFunc(s.line, func(c *claimant) bool { return c.grant != nil })
