@@ -78,9 +78,10 @@ func Open(config Config) (*Node, error) {
 		return nil, err
 	}
 	links := membership.Links()
+	table := command.NewTable()
 	environment := program.Environment{
-		Table: command.NewTable(), Bus: bus.New(links), Logger: config.Logger,
-		Catalog: catalog.New(membership, settings, config.RequestTimeout, config.Logger),
+		Table: table, Bus: bus.New(links), Logger: config.Logger,
+		Catalog: catalog.New(membership, table, settings, config.RequestTimeout, config.Logger),
 	}
 	environment.Stats = stats.New(environment.Table)
 	router := route.New(links, membership.State, config.RequestTimeout)
@@ -93,7 +94,7 @@ func Open(config Config) (*Node, error) {
 		Listener:        notify.Announcer{Bus: environment.Bus, Catalog: environment.Catalog},
 		ElectionTimeout: config.ElectionTimeout, SnapshotBytes: config.LogRetentionBytes,
 	})
-	router.ReadHere = n.shards.Read
+	router.ReadHere, router.ReadStale = n.shards.Read, n.shards.ReadStale
 	codecs := command.Codecs()
 	values := func() keyspace.Config { return keyspace.Config{Seed: membership.State().HashSeed, Codecs: codecs} }
 	n.backend = &wave.Backend{

@@ -32,6 +32,8 @@ type Config struct {
 	Advertise  string  `group:"Addresses" placeholder:"HOST[:PORT]" help:"Where other nodes reach this one. Default: from --peer-listen."`
 	HTTPListen Address `group:"Addresses" default:"127.0.0.1:9121" help:"Address for health checks, status, metrics and the dashboard."`
 
+	Discovery Discovery `group:"Cluster and Sentinel clients" embed:""`
+
 	Join         []string      `group:"Cluster" placeholder:"HOST:PORT" help:"Peer addresses of other nodes. Without any, a new node founds a cluster of its own."`
 	Expect       int           `group:"Cluster" placeholder:"N" help:"Found a cluster from the first N addresses of --join, unless there is one."`
 	Replicas     int           `group:"Cluster" default:"3" help:"Copies of each shard. Fixed at founding."`
@@ -43,13 +45,18 @@ type Config struct {
 
 	Password      Password      `group:"Security" embed:""`
 	ClusterSecret ClusterSecret `group:"Security" embed:""`
+	TLS           TLS           `group:"Security" embed:""`
 	Insecure      bool          `group:"Security" help:"Listen beyond loopback without a password or a cluster secret."`
+
+	Limits ClientLimits `group:"Limits" embed:""`
 
 	RequestTimeout  time.Duration `group:"Tuning" default:"2.5s" help:"How long a command may make no progress before it fails."`
 	ElectionTimeout time.Duration `group:"Tuning" default:"300ms" help:"How long a leader may be silent before it is replaced."`
 	LogRetention    size.Bytes    `group:"Tuning" default:"64mb" help:"Least growth of a shard's Raft log between two snapshots."`
 
 	Logging Logging `group:"Logging" embed:""`
+
+	dataless bool
 }
 
 // Logging holds the flags that shape the log.
@@ -119,7 +126,7 @@ func (c *Config) forCluster(secret string, log *slog.Logger) cluster.Config {
 	return cluster.Config{
 		Config: meta.Config{
 			Name: cmp.Or(c.Name, hostName), Zone: c.Zone, DataDir: c.DataDir,
-			Listen: string(c.PeerListen), Advertise: c.Advertise, Secret: secret,
+			Listen: string(c.PeerListen), Advertise: c.Advertise, Secret: secret, Dataless: c.dataless,
 			Join: c.seeds(), Expect: c.Expect, Replicas: c.Replicas, Shards: c.Shards,
 			Memory: c.Durability == "memory", ReplaceAfter: c.ReplaceAfter,
 			ElectionTimeout: c.ElectionTimeout, Logger: log,

@@ -33,10 +33,12 @@ type Node struct {
 	log      *slog.Logger
 	warnings []string // held back until nothing can refuse the start
 
-	clientPort, httpPort net.Listener
-	cluster              *cluster.Node
-	proxy                *proxy.Server
-	http                 *http.Server
+	secrets     secrets
+	clientPorts []clientPort
+	httpPort    net.Listener
+	cluster     *cluster.Node
+	proxy       *proxy.Server
+	http        *http.Server
 
 	joined, stopping atomic.Bool
 	surveys          singleflight.Group
@@ -55,36 +57,28 @@ func Open(config Config, version string, log *slog.Logger) (*Node, error) {
 }
 
 func (n *Node) open() error {
-	c := &n.config
-	password, err := c.Password.Read()
+	if err := n.readSecrets(); err != nil {
+		return err
+	}
+	proxyConfig, err := n.proxyConfig()
 	if err != nil {
 		return err
 	}
-	secret, err := c.ClusterSecret.Read()
-	if err != nil {
+	if err := n.openPorts(); err != nil {
 		return err
 	}
-	if err := n.guard("--listen", c.Listen, "--password", password); err != nil {
-		return err
-	}
-	if err := n.guard("--peer-listen", c.PeerListen, "--cluster-secret", secret); err != nil {
-		return err
-	}
-	if n.clientPort, err = c.Listen.listen("--listen"); err != nil {
-		return err
-	}
-	if n.httpPort, err = c.HTTPListen.listen("--http-listen"); err != nil {
-		return err
-	}
-	clusterConfig := c.forCluster(secret, n.log)
-	if err := c.Memory.addTo(&clusterConfig); err != nil {
+	clusterConfig := n.config.forCluster(n.secrets.clusterSecret(), n.log)
+	if err := n.config.Memory.addTo(&clusterConfig); err != nil {
 		return err
 	}
 	if n.cluster, err = cluster.Open(clusterConfig); err != nil {
 		return err
 	}
-	n.proxy = proxy.New(proxy.Config{Cluster: n.cluster, Password: password, Version: n.version, Logger: n.log})
+	n.cluster.Backend().Catalog.SetPasswords(n.secrets.passwords)
+	proxyConfig.Cluster = n.cluster
+	n.proxy = proxy.New(proxyConfig)
 	n.http = n.newHTTPServer()
+	n.http.Handler = n.guardHost(n.http.Handler)
 	return nil
 }
 
@@ -115,17 +109,18 @@ func (n *Node) whyNotReady() string {
 // Run joins the cluster and starts to serve. It returns when ctx ends, or with
 // the error that the node cannot go on after. Either way, the caller stops the node.
 func (n *Node) Run(ctx context.Context) error {
-	n.log.Info("starting", "version", n.version, "clients", n.clientPort.Addr().String(), "peers", n.PeerAddress(),
+	n.log.Info("starting", "version", n.version, "clients", n.clientPorts[0].Addr().String(), "peers", n.PeerAddress(),
 		"http", n.HTTPAddress(), "data", n.config.DataDir)
 	for _, warning := range n.warnings {
 		n.log.Warn(warning)
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	n.followSecrets(ctx)
 	n.servers.Go(func() { fail(portError{"HTTP", n.http.Serve(n.httpPort)}) })
 	if err := n.cluster.Join(ctx); err == nil {
+		n.serveClients(ctx, fail)
 		n.joined.Store(true)
-		n.servers.Go(func() { fail(portError{"client", n.proxy.Serve(n.clientPort)}) })
 		n.log.Info("serving clients")
 	} else if ctx.Err() == nil {
 		return err
@@ -196,6 +191,7 @@ func (n *Node) drain() {
 	ctx, cancel := context.WithTimeout(context.Background(), n.config.RequestTimeout+drainGrace)
 	defer cancel()
 	n.proxy.Shutdown(ctx)
+	n.resign()
 }
 
 func (n *Node) close() error {
@@ -212,9 +208,10 @@ func (n *Node) close() error {
 
 // closePorts frees those that no server has taken over.
 func (n *Node) closePorts() {
-	for _, port := range []net.Listener{n.clientPort, n.httpPort} {
-		if port != nil {
-			_ = port.Close()
-		}
+	for _, port := range n.clientPorts {
+		_ = port.Close()
+	}
+	if n.httpPort != nil {
+		_ = n.httpPort.Close()
 	}
 }

@@ -1,59 +1,93 @@
 package node
 
 import (
+	"context"
+	"crypto/tls"
 	"fmt"
 	"strings"
 
-	"github.com/flotilla-cache/flotilla/internal/textfile"
+	"github.com/flotilla-cache/flotilla/internal/secret"
 )
-
-const maxSecretBytes = 64 << 10
 
 // Password holds the flags that give the clients' password.
 type Password struct {
 	Text string `name:"password" placeholder:"TEXT" help:"Password of the default user. Other local users can see a flag: prefer the file."`
-	File string `name:"password-file" placeholder:"FILE" help:"File that holds the password."`
+	File string `name:"password-file" placeholder:"FILE" help:"File of passwords, one a line. A node accepts all and follows changes; a command uses the first."`
 }
 
-// Read returns the password, which is empty if there is none.
-func (p Password) Read() (string, error) { return readSecret("--password", p.Text, p.File) }
+// Source returns where the passwords come from.
+func (p Password) Source() secret.Source {
+	return secret.Source{Flag: "--password", Value: p.Text, File: p.File}
+}
 
 // ClusterSecret holds the flags that give the secret which all nodes share.
 type ClusterSecret struct {
 	Text string `name:"cluster-secret" placeholder:"TEXT" help:"Secret that admits a node and encrypts the traffic between nodes."`
-	File string `name:"cluster-secret-file" placeholder:"FILE" help:"File that holds the cluster secret."`
+	File string `name:"cluster-secret-file" placeholder:"FILE" help:"File of cluster secrets, one a line. The node accepts all, uses the first and follows changes."`
 }
 
-// Read returns the secret, which is empty if there is none.
-func (s ClusterSecret) Read() (string, error) { return readSecret("--cluster-secret", s.Text, s.File) }
+func (s ClusterSecret) source() secret.Source {
+	return secret.Source{Flag: "--cluster-secret", Value: s.Text, File: s.File}
+}
 
-// readSecret drops the line ending that editors and echo leave behind, which
-// also reaches a variable that is filled from a file.
-func readSecret(flag, text, path string) (string, error) {
-	if path == "" {
-		return strings.TrimRight(text, "\r\n"), nil
+// TLS holds the flags that put the client and HTTP ports under TLS.
+type TLS struct {
+	Cert string `name:"tls-cert" placeholder:"FILE" help:"Certificate, in PEM, with which the client and HTTP ports speak only TLS. A renewed one is reloaded."`
+	Key  string `name:"tls-key" placeholder:"FILE" help:"Private key of --tls-cert, in PEM."`
+	CA   string `name:"tls-ca" placeholder:"FILE" help:"Authorities, in PEM, of which Redis clients must show a certificate."`
+}
+
+// secrets are what a node read when it started.
+type secrets struct {
+	passwords, cluster []string
+	certificates       *secret.Certificates // nil without TLS
+}
+
+func (s secrets) clusterSecret() string { return strings.Join(s.cluster, "\n") }
+
+func (s secrets) forClients() *tls.Config {
+	return s.certificates.Config(tls.RequireAndVerifyClientCert)
+}
+
+// readSecrets also refuses the ports that need one that is missing.
+func (n *Node) readSecrets() (err error) {
+	c, s := &n.config, &n.secrets
+	if s.passwords, err = c.Password.Source().Read(); err != nil {
+		return err
 	}
-	if text != "" {
-		return "", fmt.Errorf("give %s or %s-file, not both", flag, flag)
+	if s.cluster, err = c.ClusterSecret.source().Read(); err != nil {
+		return err
 	}
-	text, err := textfile.Read(path, maxSecretBytes)
-	text = strings.TrimRight(text, "\r\n")
-	switch {
-	case err != nil:
-		return "", fmt.Errorf("%s-file: %w", flag, err)
-	case text == "":
-		return "", fmt.Errorf("%s-file: %s is empty", flag, path)
-	case strings.ContainsAny(text, "\r\n"):
-		return "", fmt.Errorf("%s-file: %s has more than one line", flag, path)
+	if s.certificates, err = secret.TLSFiles(c.TLS).Server(); err != nil {
+		return err
 	}
-	return text, nil
+	for _, port := range c.clientPorts() {
+		if err := n.guard(port.flag, port.address, "--password", s.passwords); err != nil {
+			return err
+		}
+	}
+	return n.guard("--peer-listen", c.PeerListen, "--cluster-secret", s.cluster)
+}
+
+// followSecrets takes changed files into use until ctx ends.
+func (n *Node) followSecrets(ctx context.Context) {
+	for _, follower := range []secret.Follower{
+		n.config.Password.Source().Follow(func(passwords []string) error {
+			n.cluster.Backend().Catalog.SetPasswords(passwords)
+			return nil
+		}),
+		n.config.ClusterSecret.source().Follow(n.cluster.Meta().Network().SetSecrets),
+		n.secrets.certificates.Follow(),
+	} {
+		n.servers.Go(func() { follower.Run(ctx, n.log) })
+	}
 }
 
 // guard refuses a port that other machines could use without a secret. If
 // --insecure waives that, the node warns once it runs.
-func (n *Node) guard(flag string, address Address, secretFlag, secret string) error {
+func (n *Node) guard(flag string, address Address, secretFlag string, values []string) error {
 	exposed, err := address.exposed(flag)
-	if err != nil || !exposed || secret != "" {
+	if err != nil || !exposed || len(values) > 0 {
 		return err
 	}
 	if !n.config.Insecure {

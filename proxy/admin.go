@@ -57,9 +57,14 @@ func (c *conn) configGet(cmd *fsm.Command) error {
 	for _, setting := range catalog.Settings() {
 		if slices.ContainsFunc(cmd.Args[2:], func(pattern []byte) bool { return glob.Match(bytes.ToLower(pattern), []byte(setting.Name)) }) {
 			c.reply.BulkString(setting.Name)
-			if setting.Name == catalog.MaxMemory {
+			switch {
+			case setting.Name == catalog.MaxMemory:
 				c.reply.BulkInt(c.server.Cluster.Budget().Bytes())
-			} else {
+			case setting.Name == catalog.MaxClients:
+				c.reply.BulkInt(int64(c.server.maxClients()))
+			case setting.Name == catalog.RequirePass && !view.Users.Default().NeedsNoPassword():
+				c.reply.BulkString("(redacted)")
+			default:
 				c.reply.BulkString(view.Setting(setting.Name))
 			}
 			count++
@@ -72,6 +77,9 @@ func (c *conn) configGet(cmd *fsm.Command) error {
 func (c *conn) configSet(cmd *fsm.Command) error {
 	if len(cmd.Args)%2 != 0 {
 		return errSyntax
+	}
+	if len(cmd.Args) == 4 && is(cmd.Args[2], catalog.RequirePass) {
+		return c.requirePass(cmd.Args[3])
 	}
 	var pairs []string
 	for _, arg := range cmd.Args[2:] {

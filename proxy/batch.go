@@ -64,7 +64,7 @@ func (c *conn) accept(args [][]byte) {
 	}
 	cmd := b.command(spec, args)
 	publishing := spec.Is(command.PubSub) && program.IsPublish(&cmd)
-	if !c.atEase() || !publishing && (!isData(spec) || spec.Is(command.Blocking)) {
+	if !c.atEase() || !publishing && (!isData(spec) || spec.Is(command.Blocking)) || c.screened && !c.passes(&cmd) {
 		alone := cmd // so that only this path allocates
 		c.runAlone(&alone, nil)
 		return
@@ -83,7 +83,7 @@ func isData(spec *command.Spec) bool { return spec.Run != nil || spec.Is(command
 
 // atEase reports whether the next command needs no treatment of its own.
 func (c *conn) atEase() bool {
-	return c.authenticated && !c.multi.open && !c.onlyListens() && c.replyMode != skipNext && !c.tracking.caching
+	return !c.multi.open && !c.onlyListens() && c.replyMode != skipNext && !c.tracking.caching
 }
 
 func (c *conn) runBatch() {
@@ -123,7 +123,8 @@ func (c *conn) sendIfLarge() {
 	if len(c.reply.Buf) < sendBytes {
 		return
 	}
-	if c.muted.Buf = nil; !c.nested {
+	c.muted.Buf = nil
+	if c.charge(); !c.nested {
 		c.check(c.out.Send(&c.replies))
 	}
 }

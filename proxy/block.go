@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flotilla-cache/flotilla/cluster/acl"
 	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/cluster/wave"
 	"github.com/flotilla-cache/flotilla/fsm"
@@ -29,9 +30,15 @@ func (c *conn) runBlocking(cmd *fsm.Command) {
 	}
 	reply, cause := c.wait(cmd, waiting)
 	c.startClock() // waiting is not slowness
+	denial, denied := errors.AsType[*acl.Denial](cause)
+	if denied {
+		c.logDenial(*denial, acl.TopLevel)
+	}
 	switch {
 	case reply != nil:
 		c.Reply(cmd, reply)
+	case denied:
+		c.refuse(cmd.Spec, denial)
 	case errors.Is(cause, errUnblocked):
 		c.Reply(cmd, []byte("-"+errUnblocked+"\r\n"))
 	case errors.Is(cause, errGone):
@@ -58,6 +65,8 @@ func (c *conn) wait(cmd *fsm.Command, waiting *wave.Waiting) (reply []byte, caus
 	reply = waiting.Wait(ctx, func() bool {
 		if c.in.Abandoned() {
 			end(errGone)
+		} else if err := c.screenWaiter(cmd); err != nil {
+			end(err)
 		}
 		if c.out.Hold(); c.tracking.tracker != nil {
 			c.trackReads([]fsm.Command{*cmd})()
@@ -70,6 +79,7 @@ func (c *conn) wait(cmd *fsm.Command, waiting *wave.Waiting) (reply []byte, caus
 
 // watchInput reads on while a command waits, to notice a client that leaves.
 func (c *conn) watchInput(end func(error)) (stop func()) {
+	c.clearDeadline()
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		if c.in.ReadAhead(); c.in.Ended() {

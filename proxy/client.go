@@ -17,9 +17,9 @@ const errClientName = command.Error("ERR Client names cannot contain spaces, new
 
 // profile is what a connection shows of itself.
 type profile struct {
-	name, library, libraryVersion string
-	last                          *command.Spec
-	noEvict                       bool
+	name, user, library, libraryVersion string
+	last                                *command.Spec
+	noEvict                             bool
 
 	// The rest is filled in by show.
 	active                           time.Time
@@ -27,9 +27,9 @@ type profile struct {
 	version                          resp.Version
 	channels, patterns, shardChannel int
 	// queued is -1 outside MULTI.
-	queued, queuedBytes, watched int
-	unparsedBytes                int
-	tracks, broadcasts, monitors bool
+	queued, queuedBytes, watched        int
+	unparsedBytes                       int
+	tracks, broadcasts, monitors, stale bool
 }
 
 func clientHandlers() map[string]handler {
@@ -97,6 +97,7 @@ func (c *conn) show() {
 	p := &c.profile
 	p.active, p.db, p.version, p.watched, p.unparsedBytes = time.Now(), c.data.DB, c.data.Version, c.data.Watched(), len(c.in.Bytes())
 	p.tracks, p.broadcasts = c.tracking.tracker != nil, len(c.tracking.prefixes) > 0
+	p.stale = c.data.Stale
 	if p.queued, p.queuedBytes = -1, c.multi.bytes; c.multi.open {
 		p.queued = len(c.multi.queued)
 	}
@@ -121,9 +122,9 @@ func (c *conn) snapshot() (p profile, blocked bool) {
 func (c *conn) describe() string {
 	p, blocked := c.snapshot()
 	var flags []byte
-	for i, set := range []bool{p.monitors, c.listening.Load(), p.queued >= 0, blocked, p.tracks, c.redirect.broken.Load(), p.broadcasts, p.noEvict} {
+	for i, set := range []bool{p.monitors, c.listening.Load(), p.queued >= 0, blocked, p.tracks, c.redirect.broken.Load(), p.broadcasts, p.stale, p.noEvict} {
 		if set {
-			flags = append(flags, "OPxbtRBe"[i])
+			flags = append(flags, "OPxbtRBre"[i])
 		}
 	}
 	last, redirect, unread := "NULL", int64(-1), c.out.Unread()
@@ -134,11 +135,11 @@ func (c *conn) describe() string {
 		redirect = int64(c.redirect.client.Load())
 	}
 	return fmt.Sprintf("id=%d addr=%s laddr=%s fd=-1 name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d watch=%d "+
-		"qbuf=%d qbuf-free=0 argv-mem=0 multi-mem=%d rbs=0 rbp=0 obl=0 oll=0 omem=%d tot-mem=%d events=r cmd=%s user=default redir=%d resp=%d "+
+		"qbuf=%d qbuf-free=0 argv-mem=0 multi-mem=%d rbs=0 rbp=0 obl=0 oll=0 omem=%d tot-mem=%d events=r cmd=%s user=%s redir=%d resp=%d "+
 		"lib-name=%s lib-ver=%s\n",
 		c.id, c.socket.RemoteAddr(), c.socket.LocalAddr(), p.name, secondsSince(c.opened), secondsSince(p.active), cmp.Or(string(flags), "N"),
 		p.db, p.channels, p.patterns, p.shardChannel, p.queued, p.watched,
-		p.unparsedBytes, p.queuedBytes, unread, p.unparsedBytes+p.queuedBytes+unread, last, redirect, p.version, p.library, p.libraryVersion)
+		p.unparsedBytes, p.queuedBytes, unread, p.unparsedBytes+p.queuedBytes+unread, last, p.user, redirect, p.version, p.library, p.libraryVersion)
 }
 
 func secondsSince(t time.Time) int64 { return int64(time.Since(t) / time.Second) }

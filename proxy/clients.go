@@ -22,12 +22,13 @@ type clientFilter struct {
 }
 
 func (f *clientFilter) matches(c *conn) bool {
+	p, _ := c.snapshot()
 	kind := "normal"
 	if c.listening.Load() {
 		kind = "pubsub"
 	}
 	return c.id != f.Except && (f.IDs == nil || slices.Contains(f.IDs, c.id)) && cmp.Or(f.Type, kind) == kind &&
-		cmp.Or(f.User, "default") == "default" && secondsSince(c.opened) >= f.MinAgeSeconds &&
+		cmp.Or(f.User, p.user) == p.user && secondsSince(c.opened) >= f.MinAgeSeconds &&
 		(f.Address == nil || *f.Address == c.socket.RemoteAddr().String()) &&
 		(f.LocalAddress == nil || *f.LocalAddress == c.socket.LocalAddr().String())
 }
@@ -129,7 +130,7 @@ func (c *conn) setKillOption(f *clientFilter, option, value []byte) error {
 	case is(option, "laddr"):
 		f.LocalAddress = new(string(value))
 	case is(option, "user"):
-		if f.User = string(value); f.User != "default" {
+		if f.User = string(value); c.view.Users.Named(f.User) == nil {
 			return errorf("ERR No such user '%s'", value)
 		}
 	case is(option, "skipme") && is(value, "yes"):
@@ -144,7 +145,7 @@ func (c *conn) setKillOption(f *clientFilter, option, value []byte) error {
 
 // killMatching closes this connection, if it matches, only after its reply.
 func (c *conn) killMatching(f clientFilter) (killed int) {
-	if f.matches(c) {
+	if c.show(); f.matches(c) {
 		c.closing, killed = true, 1
 	}
 	f.Except = c.id

@@ -13,6 +13,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/wave"
 	"github.com/flotilla-cache/flotilla/internal/resp"
 	"github.com/flotilla-cache/flotilla/proxy/socket"
+	"github.com/flotilla-cache/flotilla/slots"
 )
 
 const (
@@ -28,7 +29,9 @@ const (
 type conn struct {
 	server *Server
 	id     uint64
+	port   *port
 	socket *net.TCPConn
+	link   *socket.Socket
 	in     *socket.Input
 	out    *socket.Output
 	opened time.Time
@@ -37,6 +40,8 @@ type conn struct {
 	redirect  redirect
 	// running says that commands have begun, for which a pause must wait.
 	running atomic.Bool
+	// guest says that it has not authenticated, and spared that it is changing users.
+	guest, spared atomic.Bool
 
 	mu sync.Mutex
 	// shown is what CLIENT LIST says of it.
@@ -57,8 +62,12 @@ type conn struct {
 	// nested says that the reply is part of that of EXEC or of a script.
 	nested bool
 
-	profile       profile
-	authenticated bool
+	profile profile
+	identity
+	held holdings
+	// verdicts holds, for this pipeline, where each shard's commands are MOVED to.
+	verdicts      map[slots.Shard]string
+	greeted       bool
 	closing       bool
 	multi         transaction
 	subscriptions *bus.Session
@@ -68,15 +77,16 @@ type conn struct {
 	download      *download
 }
 
-func newConn(s *Server, tcp *net.TCPConn, id uint64) (c *conn, err error) {
-	c = &conn{server: s, id: id, socket: tcp, in: socket.NewInput(tcp), opened: time.Now()}
-	if c.out, err = socket.NewOutput(tcp); err != nil {
+func newConn(s *Server, p *port, tcp *net.TCPConn, id uint64) (*conn, error) {
+	link, err := socket.New(tcp, s.budget)
+	if err != nil {
 		return nil, err
 	}
-	c.data = wave.Client{Backend: s.backend, Connection: c, ID: id}
+	c := &conn{server: s, port: p, id: id, socket: tcp, link: link, in: link.In, out: link.Out, opened: time.Now()}
+	c.data = wave.Client{Backend: p.backend, Connection: c, ID: id}
 	c.reply, c.observed.stripe = &c.replies, s.backend.Stats.Stripe()
 	c.setVersion(resp.V2)
-	c.setAuthenticated(s.Password == "")
+	c.logOut()
 	c.show()
 	return c, nil
 }
@@ -86,16 +96,13 @@ func (c *conn) setVersion(version resp.Version) {
 	c.out.SetVersion(version)
 }
 
-func (c *conn) setAuthenticated(authenticated bool) {
-	if c.authenticated, c.parser.Limits = authenticated, resp.GuestLimits(); authenticated {
-		c.parser.Limits = resp.UserLimits()
-	}
-}
-
 func (c *conn) serve() {
 	defer c.close()
 	c.observed.stripe.Add(stats.Connections, 1)
 	c.countAs(stats.Clients, true)
+	if c.server.TLS != nil && c.link.Secure(c.server.TLS) != nil {
+		return
+	}
 	var finishBy time.Time
 	for stopping := c.server.stopping.Done(); !c.closing; {
 		select {
@@ -109,9 +116,15 @@ func (c *conn) serve() {
 			c.in.SetDeadline(finishBy)
 		default:
 		}
-		if err := c.in.Fill(); err == nil {
+		switch err := c.in.Fill(); {
+		case err == nil:
 			c.serveInput()
-		} else if !errors.Is(err, os.ErrDeadlineExceeded) {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			c.checkIdle()
+		case errors.Is(err, socket.ErrTooLarge):
+			c.refuseInput("ERR " + err.Error())
+			c.check(c.out.Send(&c.replies))
+		default:
 			return
 		}
 	}
@@ -121,12 +134,14 @@ func (c *conn) serve() {
 func (c *conn) serveInput() {
 	c.out.Hold()
 	received := 0
+	c.refreshUser()
+	if !c.greeted {
+		c.greet()
+	}
 	for !c.closing {
 		args, size, err := c.batch.parse(&c.parser, c.in.Bytes())
 		if err != nil {
-			c.runBatch()
-			c.replies.Error("ERR Protocol error: " + err.Error())
-			c.closing = true
+			c.refuseInput("ERR " + err.Error())
 		}
 		if size == 0 {
 			break
@@ -140,8 +155,20 @@ func (c *conn) serveInput() {
 	c.batch.release()
 	c.observed.stripe.Add(stats.InputBytes, received)
 	c.data.Resume(!c.in.Midway())
+	if len(c.verdicts) > 0 && !c.in.Midway() {
+		clear(c.verdicts)
+	}
 	c.show()
+	c.refreshUser() // enforceUsers may have judged it by what it showed before
 	c.check(c.out.Release(&c.replies))
+	c.settleMemory()
+}
+
+// refuseInput ends the connection with an error, after the requests before it.
+func (c *conn) refuseInput(reply string) {
+	c.runBatch()
+	c.replies.Error(reply)
+	c.closing = true
 }
 
 // check ends the connection after an error of its output.
@@ -149,12 +176,11 @@ func (c *conn) check(err error) { c.closing = c.closing || err != nil }
 
 // kill closes the connection from any goroutine.
 func (c *conn) kill() {
-	_ = c.socket.Close()
+	c.link.Close()
 	c.endWait(errGone)
 }
 
 func (c *conn) close() {
-	c.server.forget(c)
 	c.stopCounting()
 	c.stopMonitoring()
 	c.endDownload()
@@ -162,12 +188,13 @@ func (c *conn) close() {
 	c.unsubscribeAll()
 	c.data.Unwatch()
 	err := c.out.Drain()
-	if errors.Is(err, socket.ErrSlowSubscriber) || errors.Is(err, socket.ErrStalled) {
+	if errors.Is(err, socket.ErrSlowSubscriber) || errors.Is(err, socket.ErrStalled) || errors.Is(err, socket.ErrOverBudget) {
 		c.observed.stripe.Add(stats.DroppedClients, 1)
-		c.server.Logger.Warn("dropped a client", "address", c.socket.RemoteAddr().String(), "reason", err)
+		c.server.complain(c.socket.RemoteAddr(), err.Error())
 	}
+	c.server.forget(c) // not before, as what it leaves unread counts against the budget
 	if err == nil && !c.in.Ended() && c.socket.CloseWrite() == nil {
 		c.in.Discard(closeGrace)
 	}
-	_ = c.socket.Close()
+	c.link.Close()
 }

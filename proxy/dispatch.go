@@ -3,7 +3,6 @@ package proxy
 import (
 	"bytes"
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/flotilla-cache/flotilla/fsm"
@@ -24,17 +23,14 @@ type handler func(c *conn, cmd *fsm.Command) error
 
 // bind gives the rows of the table their handlers.
 func bind(table *command.Table) []handler {
-	named := map[string]handler{}
+	handlers := make([]handler, len(table.All()))
 	for _, group := range []map[string]handler{
 		sessionHandlers(), clientHandlers(), trackingHandlers(), transactionHandlers(),
 		pubSubHandlers(), scriptHandlers(), serverHandlers(), idHandlers(),
 		slownessHandlers(), memoryHandlers(),
+		aclHandlers(), replicaHandlers(),
 	} {
-		maps.Copy(named, group)
-	}
-	handlers := make([]handler, len(table.All()))
-	for name, h := range named {
-		handlers[table.Named(name).ID] = h
+		rebind(handlers, table, group)
 	}
 	for _, spec := range table.All() {
 		if spec.Refusal != "" {
@@ -44,10 +40,18 @@ func bind(table *command.Table) []handler {
 	return handlers
 }
 
+func rebind(handlers []handler, table *command.Table, named map[string]handler) {
+	for name, h := range named {
+		handlers[table.Named(name).ID] = h
+	}
+}
+
 // runAlone runs a command after the batch, or gives the error of its lookup.
 func (c *conn) runAlone(cmd *fsm.Command, err error) {
-	if c.runBatch(); c.closing || isWebRequest(cmd.Args[0]) {
-		c.closing = true
+	if c.runBatch(); isWebRequest(cmd.Args[0]) {
+		c.turnAway("HTTP")
+	}
+	if c.closing {
 		return
 	}
 	skipped := c.replyMode == skipNext
@@ -83,7 +87,7 @@ func (c *conn) runNow(cmd *fsm.Command) {
 		return
 	}
 	switch {
-	case !isData(cmd.Spec):
+	case !isData(cmd.Spec) || c.port.handlers[cmd.Spec.ID] != nil:
 		c.runCounted(cmd)
 		c.tellMonitors(alone)
 	case cmd.Spec.Is(command.Blocking):
@@ -95,15 +99,11 @@ func (c *conn) runNow(cmd *fsm.Command) {
 	c.end(work)
 }
 
-// isWebRequest spots what a browser sends, before the lines of its body could
-// run as commands.
-func isWebRequest(name []byte) bool { return is(name, "post") || is(name, "host:") }
-
 // permit checks a command against the connection's state.
 func (c *conn) permit(cmd *fsm.Command) error {
-	switch spec := cmd.Spec; {
-	case !c.authenticated && !spec.Is(command.NoAuth):
-		return errNoAuth
+	switch spec, refusal := cmd.Spec, c.screen(cmd); {
+	case refusal != nil:
+		return refusal
 	case spec.Refusal != "":
 		return errRefused(spec)
 	case c.multi.open && spec.Is(command.NoMulti):
@@ -125,7 +125,7 @@ func (c *conn) refuse(spec *command.Spec, err error) {
 }
 
 func (c *conn) runHandler(cmd *fsm.Command) {
-	h := c.server.handlers[cmd.Spec.ID]
+	h := c.port.handlers[cmd.Spec.ID]
 	if h == nil {
 		c.reply.Error(fmt.Sprintf("ERR unknown command '%s'", cmd.Spec.Name))
 	} else if err := h(c, cmd); err != nil {

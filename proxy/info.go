@@ -99,7 +99,7 @@ func (p *infoPage) writeServer() {
 	_, port, _ := net.SplitHostPort(p.conn.socket.LocalAddr().String())
 	uptime := secondsSince(own.Started)
 	p.line("redis_version:%s", redisVersion)
-	p.line("redis_mode:standalone")
+	p.line("redis_mode:%s", p.conn.port.mode)
 	p.line("flotilla_version:%s", server.Version)
 	p.line("flotilla_node:%s", self.Name)
 	p.line("os:%s %s", runtime.GOOS, runtime.GOARCH)
@@ -115,6 +115,7 @@ func (p *infoPage) writeServer() {
 func (p *infoPage) writeClients() {
 	a := p.activity()
 	p.line("connected_clients:%d", a.Gauges[stats.Clients])
+	p.line("maxclients:%d", p.conn.server.maxClients())
 	p.line("blocked_clients:%d", a.Gauges[stats.BlockedClients])
 	p.line("tracking_clients:%d", a.Trackers)
 	p.line("pubsub_clients:%d", a.Gauges[stats.Subscribers])
@@ -166,6 +167,10 @@ func (p *infoPage) writeStats() {
 	p.line("instantaneous_input_kbps:%.2f", a.InputBytesPerSecond/1024)
 	p.line("instantaneous_output_kbps:%.2f", a.OutputBytesPerSecond/1024)
 	p.counter("rejected_connections", stats.RejectedConnections)
+	p.counter("acl_access_denied_auth", stats.DeniedLogins)
+	p.counter("acl_access_denied_cmd", stats.DeniedCommands)
+	p.counter("acl_access_denied_key", stats.DeniedKeys)
+	p.counter("acl_access_denied_channel", stats.DeniedChannels)
 	p.counter("expired_keys", stats.ExpiredKeys)
 	p.counter("evicted_keys", stats.EvictedKeys)
 	p.counter("keyspace_hits", stats.Hits)
@@ -224,7 +229,13 @@ func (p *infoPage) writeLatencies() {
 	}
 }
 
-func (p *infoPage) writeCluster() { p.line("cluster_enabled:0") }
+func (p *infoPage) writeCluster() {
+	enabled := 0
+	if p.conn.port.mode == Cluster {
+		enabled = 1
+	}
+	p.line("cluster_enabled:%d", enabled)
+}
 
 func (p *infoPage) writeKeyspace() {
 	var keys, expires [keyspace.Databases]int

@@ -5,6 +5,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/program"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
+	"github.com/flotilla-cache/flotilla/internal/glob"
 	"github.com/flotilla-cache/flotilla/internal/resp"
 	"github.com/flotilla-cache/flotilla/proxy/socket"
 )
@@ -65,15 +66,21 @@ func (c *conn) session() *bus.Session {
 
 func subscribe(space bus.Space) handler {
 	return func(c *conn, cmd *fsm.Command) error {
+		for _, name := range cmd.Args[1:] {
+			if err := glob.Check(name); err != nil && space == bus.Patterns {
+				return err
+			}
+		}
+		session := c.session()
 		c.listening.Store(true)
-		c.session().Subscribe(space, cmd.Args[1:], c.confirm(cmd.Spec.Name))
+		session.Subscribe(space, cmd.Args[1:], c.confirm(cmd.Spec.Name, session.Count(space)))
 		return nil
 	}
 }
 
 func unsubscribe(space bus.Space) handler {
 	return func(c *conn, cmd *fsm.Command) error {
-		session, names, confirm := c.session(), cmd.Args[1:], c.confirm(cmd.Spec.Name)
+		session, names := c.session(), cmd.Args[1:]
 		if len(names) == 0 {
 			names = session.Names(space)
 		}
@@ -82,7 +89,7 @@ func unsubscribe(space bus.Space) handler {
 			c.confirmations().Count(session.Count(space))
 			return nil
 		}
-		session.Unsubscribe(space, names, confirm)
+		session.Unsubscribe(space, names, c.confirm(cmd.Spec.Name, session.Count(space)))
 		c.listening.Store(session.Count(bus.Channels)+session.Count(bus.ShardChannels) > 0)
 		c.takePushes()
 		return nil
@@ -92,11 +99,14 @@ func unsubscribe(space bus.Space) handler {
 func (c *conn) unsubscribeAll() {
 	if c.listening.Swap(false) {
 		c.subscriptions.UnsubscribeAll()
+		c.held.subscribedBytes = 0
 	}
 }
 
-func (c *conn) confirm(kind string) bus.Confirm {
+func (c *conn) confirm(kind string, before int) bus.Confirm {
 	return func(name []byte, count int) {
+		c.held.subscribedBytes += (count - before) * (len(name) + nameOverheadBytes)
+		before = count
 		c.startConfirmation(kind).Bulk(name)
 		c.confirmations().Count(count)
 	}
@@ -132,6 +142,9 @@ func listChannels(space bus.Space) handler {
 			return errSubcommand(cmd)
 		} else if len(cmd.Args) == 3 {
 			pattern = append([]byte{}, cmd.Args[2]...)
+		}
+		if err := glob.Check(pattern); err != nil {
+			return err
 		}
 		writeStrings(c.reply, c.data.Bus.Names(space, pattern))
 		return nil

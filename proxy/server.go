@@ -5,6 +5,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"maps"
@@ -13,10 +14,16 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/flotilla-cache/flotilla/cluster"
+	"github.com/flotilla-cache/flotilla/cluster/acl"
+	"github.com/flotilla-cache/flotilla/cluster/bus"
+	"github.com/flotilla-cache/flotilla/cluster/endpoints"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/poll"
 	"github.com/flotilla-cache/flotilla/cluster/wave"
+	"github.com/flotilla-cache/flotilla/proxy/socket"
 	"github.com/flotilla-cache/flotilla/proxy/tracking"
 )
 
@@ -33,8 +40,15 @@ const (
 // Config describes a Server.
 type Config struct {
 	Cluster *cluster.Node
-	// Password is that of the default user, or empty for none.
-	Password string
+	// TLS, if set, is required of all clients.
+	TLS *tls.Config
+	// MaxClients, unless it is zero, stands in for the cluster's setting. Neither
+	// counts beyond the Descriptors that clients may take.
+	MaxClients, Descriptors int
+	// MaxClientBytes bounds the memory that all connections hold.
+	MaxClientBytes int64
+	// SentinelNames are the names that the Sentinel port lists.
+	SentinelNames []string
 	// Version is Flotilla's own.
 	Version string
 	Logger  *slog.Logger
@@ -44,10 +58,19 @@ type Config struct {
 type Server struct {
 	Config
 	backend  *wave.Backend
-	handlers []handler // by the ID of a command's row
 	trackers *tracking.Table
 	oversight
 
+	directory  *endpoints.Directory
+	sentinel   sentinel
+	denials    acl.Log
+	budget     *socket.Budget
+	refusals   chan struct{} // has an element for each refusal under way
+	complaints *rate.Limiter
+	policing   sync.Once
+
+	enforcing    poll.Topic[struct{}, bool]
+	auditing     poll.Topic[bool, []byte]
 	listing      poll.Topic[clientFilter, string]
 	killing      poll.Topic[clientFilter, int]
 	unblocking   poll.Topic[unblocking, bool]
@@ -68,9 +91,13 @@ type Server struct {
 func New(config Config) *Server {
 	backend, desk := config.Cluster.Backend(), config.Cluster.Desk()
 	s := &Server{
-		Config: config, backend: backend, handlers: bind(backend.Table), trackers: tracking.NewTable(backend.Bus),
-		conns: map[uint64]*conn{},
+		Config: config, backend: backend, trackers: tracking.NewTable(backend.Bus), conns: map[uint64]*conn{},
+		budget: socket.NewBudget(config.MaxClientBytes), refusals: make(chan struct{}, maxRefusals), complaints: rate.NewLimiter(1, 10),
 	}
+	s.sentinel = sentinel{server: s, events: bus.NewLocal()}
+	s.directory = endpoints.New(config.Cluster.Meta().Links(), desk, s.sentinel.update)
+	s.enforcing = poll.NewTopic(desk, "acl-enforce", s.enforceUsers)
+	s.auditing = poll.NewTopic(desk, "acl-log", s.audit)
 	// Starting from the time keeps a restarted node from soon repeating an id.
 	s.counter = uint64(time.Now().Unix())
 	s.stopping, s.stop = context.WithCancel(context.Background())
@@ -85,17 +112,21 @@ func New(config Config) *Server {
 
 // Serve accepts clients, once the node has joined, until the listener is closed.
 // Several listeners may be served at once.
-func (s *Server) Serve(listener net.Listener) error {
+func (s *Server) Serve(listener net.Listener, mode Mode) error {
+	p := s.newPort(mode)
 	s.mu.Lock()
+	if s.stopping.Err() == nil {
+		s.policing.Do(func() { s.serving.Go(s.police) })
+	}
 	s.listeners = append(s.listeners, listener)
 	s.mu.Unlock()
 	for failing := false; s.stopping.Err() == nil; {
-		socket, err := listener.Accept()
+		tcp, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			break
 		}
 		if err == nil {
-			err = s.admit(socket.(*net.TCPConn))
+			err = s.admit(p, tcp.(*net.TCPConn))
 		}
 		if err != nil && !failing {
 			s.Logger.Warn("cannot accept clients", "error", err)
@@ -107,18 +138,22 @@ func (s *Server) Serve(listener net.Listener) error {
 	return net.ErrClosed
 }
 
-func (s *Server) admit(socket *net.TCPConn) error {
+func (s *Server) admit(p *port, tcp *net.TCPConn) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopping.Err() != nil {
-		return socket.Close()
+		return tcp.Close()
+	}
+	if !s.makeRoom() {
+		s.refuse(tcp)
+		return nil
 	}
 	membership := s.Cluster.Meta()
 	self, _ := membership.State().Member(membership.Self())
 	s.counter++
-	c, err := newConn(s, socket, self.Replica.Placement<<counterBits|s.counter%(1<<counterBits))
+	c, err := newConn(s, p, tcp, self.Replica.Placement<<counterBits|s.counter%(1<<counterBits))
 	if err != nil {
-		return errors.Join(err, socket.Close())
+		return errors.Join(err, tcp.Close())
 	}
 	s.conns[c.id] = c
 	s.serving.Go(c.serve)
@@ -156,6 +191,7 @@ func (s *Server) forget(c *conn) {
 // Shutdown stops accepting, answers every command that has begun and closes each
 // connection between two commands. When ctx ends it closes those that are left.
 func (s *Server) Shutdown(ctx context.Context) {
+	s.withdraw(ctx)
 	s.mu.Lock()
 	s.stop()
 	for _, listener := range s.listeners {

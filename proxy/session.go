@@ -1,9 +1,6 @@
 package proxy
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
-
 	"github.com/flotilla-cache/flotilla/cluster/program"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
@@ -34,28 +31,6 @@ func sessionHandlers() map[string]handler {
 	}
 }
 
-func (c *conn) auth(cmd *fsm.Command) error {
-	switch args := cmd.Args[1:]; {
-	case len(args) > 2:
-		return errSyntax
-	case len(args) == 2:
-		return c.ok(c.logIn(args[0], args[1]))
-	case c.server.Password == "":
-		return command.Error("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
-	default:
-		return c.ok(c.logIn([]byte("default"), args[0]))
-	}
-}
-
-func (c *conn) logIn(user, password []byte) error {
-	given, wanted := sha256.Sum256(password), sha256.Sum256([]byte(c.server.Password))
-	if string(user) != "default" || c.server.Password != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) == 0 {
-		return command.Error("WRONGPASS invalid username-password pair or user is disabled.")
-	}
-	c.setAuthenticated(true)
-	return nil
-}
-
 func (c *conn) hello(cmd *fsm.Command) error {
 	version, options := c.data.Version, cmd.Args[1:]
 	if len(options) > 0 {
@@ -81,7 +56,7 @@ func (c *conn) hello(cmd *fsm.Command) error {
 	w.Int(int64(version))
 	w.BulkString("id")
 	w.Int(int64(c.id))
-	for _, word := range []string{"mode", "standalone", "role", "master", "modules"} {
+	for _, word := range []string{"mode", c.port.mode.String(), "role", "master", "modules"} {
 		w.BulkString(word)
 	}
 	w.Array(0)
@@ -109,7 +84,7 @@ func (c *conn) applyHelloOptions(options [][]byte) error {
 			return err
 		}
 	}
-	if !c.authenticated {
+	if !c.authenticated && c.port.mode != Sentinel {
 		return command.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> " +
 			"option can be used to authenticate the client and select the RESP protocol version at the same time")
 	}
@@ -125,8 +100,8 @@ func (c *conn) reset(*fsm.Command) error {
 	c.takePushes()
 	c.setVersion(resp.V2)
 	c.setReplyMode(repliesOn)
-	c.setAuthenticated(c.server.Password == "")
-	c.data.DB, c.profile.name, c.profile.noEvict = 0, "", false
+	c.logOut()
+	c.data.DB, c.data.Stale, c.profile.name, c.profile.noEvict = 0, false, "", false
 	c.reply.Simple("RESET")
 	return nil
 }

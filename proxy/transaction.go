@@ -45,6 +45,9 @@ func transactionHandlers() map[string]handler {
 			if c.multi.open {
 				return command.Error("ERR WATCH inside MULTI is not allowed")
 			}
+			for _, key := range cmd.Args[1:] {
+				c.held.watchedBytes += len(key) + nameOverheadBytes
+			}
 			if failure := c.data.Watch(cmd.Args[1:]); failure != nil {
 				c.reply.Raw(failure)
 				return nil
@@ -106,7 +109,11 @@ func (c *conn) exec(*fsm.Command) error {
 		return command.Error("EXECABORT Transaction discarded because of previous errors.")
 	}
 	atomic := make([]fsm.Command, 0, len(t.queued))
-	for _, cmd := range t.queued {
+	refusals := c.screenQueued(t.queued)
+	for i, cmd := range t.queued {
+		if refusals[i] != nil {
+			continue
+		}
 		if isAtomic(cmd) {
 			atomic = append(atomic, cmd)
 		} else if cmd.Spec.Name == "script|load" {
@@ -123,17 +130,21 @@ func (c *conn) exec(*fsm.Command) error {
 		return nil
 	}
 	c.tellMonitors(t.queued)
-	c.writeExecReply(t.queued, &outcome.Result)
+	c.writeExecReply(t.queued, refusals, &outcome.Result)
 	return nil
 }
 
-func (c *conn) writeExecReply(queued []fsm.Command, committed *fsm.Result) {
+func (c *conn) writeExecReply(queued []fsm.Command, refusals map[int]error, committed *fsm.Result) {
 	c.nested = true
 	defer func() { c.nested = false }()
 	c.reply.Array(len(queued))
 	next := 0
 	for i := range queued {
 		cmd := &queued[i]
+		if refusals[i] != nil {
+			c.reply.Error(refusals[i].Error())
+			continue
+		}
 		if !isAtomic(*cmd) {
 			c.runCounted(cmd)
 			continue

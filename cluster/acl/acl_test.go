@@ -182,7 +182,7 @@ func TestLogGroupsAndForgets(t *testing.T) {
 	for i := range 2 * MaxLogEntries {
 		log.Add(Denial{DeniedLogin, fmt.Sprint(i, strings.Repeat("x", 5000)), "AUTH"}, TopLevel, "", now)
 	}
-	if got := log.Entries(); len(got) != MaxLogEntries || len(got[0].User) != maxLoggedBytes || log.Total(DeniedKey) != 4 {
-		t.Fatalf("%d entries, %d denied keys", len(got), log.Total(DeniedKey))
+	if got := log.Entries(); len(got) != MaxLogEntries || len(got[0].User) != maxLoggedBytes {
+		t.Fatalf("%d entries", len(got))
 	}
 }

@@ -48,7 +48,6 @@ type Log struct {
 	mu      sync.Mutex
 	entries []Entry // newest first
 	nextID  int64
-	totals  [DeniedLogin + 1]int64
 }
 
 // Add records a denial, if it is of a kind that is logged.
@@ -56,10 +55,9 @@ func (l *Log) Add(denial Denial, context Context, client string, now time.Time) 
 	if !denial.Logged() {
 		return
 	}
-	denial.User, denial.Object = clip(denial.User), clip(denial.Object)
+	denial = denial.Clipped()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.totals[denial.Reason]++
 	entry := Entry{Denial: denial, Context: context, ID: l.nextID, Created: now.UnixMilli()}
 	at := slices.IndexFunc(l.entries[:min(len(l.entries), groupingDepth)], func(e Entry) bool {
 		return e.Denial == denial && e.Context == context && entry.Created-e.Updated <= groupingMillis
@@ -75,6 +73,9 @@ func (l *Log) Add(denial Denial, context Context, client string, now time.Time) 
 	l.entries = slices.Insert(l.entries[:min(len(l.entries), MaxLogEntries-1)], 0, entry)
 }
 
+// Clipped returns the denial with texts no longer than the log keeps.
+func (d *Denial) Clipped() Denial { return Denial{d.Reason, clip(d.User), clip(d.Object)} }
+
 // clip copies, so that the log does not keep a long text alive.
 func clip(text string) string { return string([]byte(text[:min(len(text), maxLoggedBytes)])) }
 
@@ -85,18 +86,11 @@ func (l *Log) Entries() []Entry {
 	return slices.Clone(l.entries)
 }
 
-// Reset forgets the entries, but not the totals.
+// Reset forgets the entries.
 func (l *Log) Reset() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.entries = nil
-}
-
-// Total returns the number of denials so far for a reason.
-func (l *Log) Total(reason Reason) int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.totals[reason]
 }
 
 // ReplyLog writes the reply to ACL LOG: the newest entries, of one node's log or

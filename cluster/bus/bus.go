@@ -90,14 +90,21 @@ type interest struct {
 
 // New returns a bus on links, which must not have started yet.
 func New(links *peer.Links) *Bus {
-	b := &Bus{links: links}
+	b := NewLocal()
+	b.links = links
+	links.Handle(kindInterest, b.receiveInterest)
+	links.Handle(kindMessages, b.receiveMessages)
+	links.Watch(peer.Hooks{Open: b.linkOpened, Down: b.linkDown})
+	return b
+}
+
+// NewLocal returns a bus that reaches no other node.
+func NewLocal() *Bus {
+	b := new(Bus)
 	b.batches.New = func() any { return new(batch) }
 	for space := range b.topics {
 		b.topics[space] = map[string]*topic{}
 	}
-	links.Handle(kindInterest, b.receiveInterest)
-	links.Handle(kindMessages, b.receiveMessages)
-	links.Watch(peer.Hooks{Open: b.linkOpened, Down: b.linkDown})
 	return b
 }
 

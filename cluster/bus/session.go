@@ -77,16 +77,31 @@ func (s *Session) Names(space Space) [][]byte {
 	return names
 }
 
+// Any reports whether some subscription matches. Unlike the other methods, any
+// goroutine may call it.
+func (s *Session) Any(matches func(space Space, name []byte) bool) bool {
+	s.bus.mu.RLock()
+	defer s.bus.mu.RUnlock()
+	for space, subscriptions := range s.subscriptions {
+		for _, sub := range subscriptions {
+			if matches(Space(space), sub.topic.name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Subscribe adds names, and calls confirm, which may be nil, once every
 // connected node knows. That takes one round trip, or the link timeout if a node
 // has frozen. Messages that arrive meanwhile are delivered after the last confirm.
 func (s *Session) Subscribe(space Space, names [][]byte, confirm Confirm) {
-	if s.subscriptions[space] == nil {
-		s.subscriptions[space] = map[string]*subscription{}
-	}
 	var frame []byte
 	counts := make([]int, len(names))
 	s.bus.mu.Lock()
+	if s.subscriptions[space] == nil {
+		s.subscriptions[space] = map[string]*subscription{}
+	}
 	s.holding = true
 	for i, name := range names {
 		if s.subscriptions[space][string(name)] == nil {

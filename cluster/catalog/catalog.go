@@ -1,5 +1,5 @@
-// Package catalog holds what is set once for the whole cluster: settings, scripts
-// and functions. They live in tables of the metadata group. Reading them never
+// Package catalog holds what is set once for the whole cluster: settings, users,
+// scripts and functions. They live in tables of the metadata group. Reading them never
 // waits for that group.
 package catalog
 
@@ -11,8 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/flotilla-cache/flotilla/cluster/acl"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/script"
+	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 )
 
@@ -42,6 +44,8 @@ type Catalog struct {
 // View is the catalog at one moment. It never changes.
 type View struct {
 	Libraries     *script.Libraries
+	Users         *acl.Users
+	Clients       ClientLimits
 	Notifications Notifications
 	Policy        keyspace.Policy
 	Monitoring    Monitoring
@@ -54,21 +58,20 @@ type View struct {
 
 // New returns a catalog whose changes give up after timeout. The checked settings
 // of start count wherever the cluster has none.
-func New(cluster *meta.Cluster, start Start, timeout time.Duration, logger *slog.Logger) *Catalog {
-	return &Catalog{meta: cluster, start: start, timeout: timeout, logger: logger}
+func New(cluster *meta.Cluster, table *command.Table, start Start, timeout time.Duration, logger *slog.Logger) *Catalog {
+	c := &Catalog{meta: cluster, start: start, timeout: timeout, logger: logger}
+	c.view.Store(&View{Libraries: new(script.Libraries), Users: acl.NewUsers(table), start: start})
+	return c
 }
 
 // View returns the current view. The node must be a member.
 func (c *Catalog) View() *View {
-	if view := c.view.Load(); view != nil && view.state == c.meta.State() {
+	if view := c.view.Load(); view.state == c.meta.State() {
 		return view
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	view := View{Libraries: new(script.Libraries), start: c.start}
-	if last := c.view.Load(); last != nil {
-		view = *last
-	}
+	view := *c.view.Load()
 	before, state := view.state, c.meta.State()
 	changed := func(table string) bool {
 		return before == nil || before.Table(table).Version() != state.Table(table).Version()
@@ -79,6 +82,9 @@ func (c *Catalog) View() *View {
 	}
 	if changed(loadedTable) || changed(evaluatedTable) {
 		view.scripts = &scriptsByDigest{scripts: map[string]*script.Script{}}
+	}
+	if changed(usersTable) {
+		view.Users = view.Users.WithStored(state.Table(usersTable).All())
 	}
 	if changed(librariesTable) {
 		view.Libraries = c.rebuild(view.Libraries, state)

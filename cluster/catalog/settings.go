@@ -24,7 +24,7 @@ const notificationsSetting = "notify-keyspace-events"
 
 // Settings lists every parameter.
 func Settings() []Setting {
-	return slices.Concat(activeSettings(), monitoringSettings(), InertSettings())
+	return slices.Concat(activeSettings(), clientSettings(), monitoringSettings(), InertSettings())
 }
 
 func activeSettings() []Setting {
@@ -40,7 +40,6 @@ func activeSettings() []Setting {
 		{"appendfsync", "always", nil},
 		{"save", "", nil},
 		{"cluster-enabled", "no", nil},
-		{"timeout", "0", nil},
 	}
 }
 
@@ -67,6 +66,7 @@ func (v *View) Setting(name string) string {
 // applySettings works out the fields that are read too often to parse each time.
 func (v *View) applySettings() {
 	v.Policy, _ = keyspace.ParsePolicy(v.Setting(MaxMemoryPolicy))
+	v.Clients = v.clientLimits()
 	v.Notifications, _ = ParseNotifications(v.Setting(notificationsSetting))
 	v.Monitoring = v.monitoring()
 }

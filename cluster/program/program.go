@@ -67,6 +67,7 @@ type Interpreter struct {
 	// calls are those of the unit's scripts. They count unless it has to run again.
 	calls          stats.Tally
 	monitoredBytes int
+	warden         warden
 
 	space   Space
 	program *protocol.Program
@@ -79,6 +80,7 @@ type Interpreter struct {
 func (in *Interpreter) Run(space Space, p *protocol.Program, unit []fsm.Command, out *protocol.Outcome) error {
 	in.space, in.program, in.outcome, in.monitoredBytes = space, p, out, 0
 	replies, messages := out.Len(), len(out.Messages)
+	denials := len(out.Denials)
 	err := in.runUnit(unit)
 	if err == nil {
 		in.recordCalls()
@@ -88,6 +90,7 @@ func (in *Interpreter) Run(space Space, p *protocol.Program, unit []fsm.Command,
 	out.Truncate(replies)
 	out.Messages, out.Wait = out.Messages[:messages], nil
 	if !isLimit(err) {
+		out.Denials = out.Denials[:denials]
 		return err
 	}
 	Refuse(p, out, err)

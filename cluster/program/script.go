@@ -158,6 +158,9 @@ func (h *scriptHost) admit(args [][]byte) error {
 	case spec.Is(command.NoScript):
 		return command.Error("ERR This Redis command is not allowed from script")
 	}
+	if err := h.in.permit(spec, args); err != nil {
+		return err
+	}
 	h.command = fsm.NewCommand(spec, args, h.command.Keys)
 	if h.readOnly && (spec.Is(command.Write) || IsPublish(&h.command)) {
 		return command.Error("ERR Write commands are not allowed from read-only scripts.")
@@ -177,9 +180,4 @@ func (h *scriptHost) track() {
 			h.keptBytes += len(key) + messageOverheadBytes
 		}
 	}
-}
-
-func (h *scriptHost) CheckACL(args [][]byte) (known, allowed bool) {
-	spec, _ := h.in.Table.Lookup(args)
-	return spec != nil, true
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 
+	"github.com/flotilla-cache/flotilla/cluster/acl"
 	"github.com/flotilla-cache/flotilla/cluster/bus"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
@@ -59,17 +60,19 @@ type Program struct {
 	Exempt bool
 	// Watch aborts an atomic program if one of its keys has changed.
 	Watch Watch
+	// Permissions are the caller's, for its scripts. Empty allows everything.
+	Permissions string
 }
 
 // AppendTo appends the program's encoding.
 func (p *Program) AppendTo(dst []byte) []byte {
 	dst = wire.AppendBool(wire.AppendBool(p.Run.AppendTo(dst), p.Atomic), p.Polite)
-	return p.Watch.AppendTo(wire.AppendBool(wire.AppendBool(dst, p.Tracked), p.Exempt))
+	return wire.AppendBytes(p.Watch.AppendTo(wire.AppendBool(wire.AppendBool(dst, p.Tracked), p.Exempt)), p.Permissions)
 }
 
 // ReadProgram reads what AppendTo wrote, into the decoder's memory.
 func ReadProgram(in *wire.Reader, decoder *fsm.Decoder) Program {
-	return Program{decoder.Run(in), in.Bool(), in.Bool(), in.Bool(), in.Bool(), ReadWatch(in)}
+	return Program{decoder.Run(in), in.Bool(), in.Bool(), in.Bool(), in.Bool(), ReadWatch(in), in.Text()}
 }
 
 // Outcome is what became of a program.
@@ -84,12 +87,14 @@ type Outcome struct {
 	Messages []bus.Message
 	// Reads are the keys that the scripts of a tracked program read.
 	Reads []string
+	// Denials are the commands that scripts were not allowed, for ACL LOG.
+	Denials []acl.Denial
 }
 
 // Reset empties the outcome, for replies in the given protocol.
 func (o *Outcome) Reset(version resp.Version) {
 	o.Result.Reset(version)
-	o.Refusal, o.Wait, o.Messages, o.Reads = nil, nil, nil, nil
+	o.Refusal, o.Wait, o.Messages, o.Reads, o.Denials = nil, nil, nil, nil, nil
 }
 
 // RefuseWatched gives the reply of an EXEC whose watched keys have changed.
@@ -110,6 +115,10 @@ func (o *Outcome) AppendTo(dst []byte) []byte {
 	for _, m := range o.Messages {
 		dst = wire.AppendBytes(wire.AppendBytes(append(dst, byte(m.Space)), m.Channel), m.Payload)
 	}
+	dst = wire.AppendCount(dst, len(o.Denials))
+	for _, denial := range o.Denials {
+		dst = denial.AppendTo(dst)
+	}
 	return wire.AppendStrings(dst, o.Reads)
 }
 
@@ -123,6 +132,7 @@ func (o *Outcome) Decode(in *wire.Reader) {
 	o.Messages = wire.ReadList(in, func(in *wire.Reader) bus.Message {
 		return bus.Message{Space: bus.Space(in.Byte()), Channel: readCopy(in), Payload: readCopy(in)}
 	})
+	o.Denials = wire.ReadList(in, acl.ReadDenial)
 	o.Reads = in.Strings()
 }
 

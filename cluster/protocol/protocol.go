@@ -71,6 +71,9 @@ const (
 	Willing
 	// Poll takes a question of package poll, and gives its answer.
 	Poll
+	// ReadStale takes a shard and an fsm.Run, and gives the fsm.Result of that
+	// node's replica, leader or not.
+	ReadStale
 )
 
 // Status is the first byte of a leader's reply.

@@ -19,6 +19,9 @@ type Ticket struct {
 	done    *sync.WaitGroup
 }
 
+// HeldBytes returns the size of the buffers that the ticket keeps.
+func (t *Ticket) HeldBytes() int { return cap(t.encoded) + cap(t.Outcome.Replies.Buf) }
+
 func (t *Ticket) finish() {
 	if cap(t.encoded) > fsm.RecordBytes {
 		t.encoded = nil

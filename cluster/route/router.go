@@ -40,6 +40,8 @@ type Router struct {
 	// ReadHere runs reads on the caller's goroutine if this node leads their
 	// shard, and reports whether it did. Set it before the router's first use.
 	ReadHere func(slots.Shard, *fsm.Run, *fsm.Result) bool
+	// ReadStale is the same for a replica that need not lead.
+	ReadStale func(slots.Shard, *fsm.Run, *fsm.Result) bool
 
 	links   *peer.Links
 	state   func() *meta.State

@@ -77,6 +77,7 @@ func NewHost(config Config) *Host {
 	h.replicas.Store(&map[slots.Shard]*replica{})
 	h.runners.New = func() any { return &reader{Runner: fsm.Runner{Decoder: fsm.Decoder{Table: config.Table}}} }
 	h.links.Handle(protocol.Read, h.serveRead)
+	h.links.Handle(protocol.ReadStale, h.serveStaleRead)
 	for kind := protocol.Write; kind < protocol.Coordinating; kind++ {
 		h.links.Handle(kind, func(request peer.Request) { h.enqueue(kind, request) })
 	}

@@ -45,7 +45,8 @@ type replica struct {
 	// leader is set while this replica reigns and has recovered its locks.
 	leader atomic.Pointer[sequencer]
 	// attempts numbers its tries at moving slots.
-	attempts atomic.Uint64
+	attempts     atomic.Uint64
+	onceCaughtUp atomic.Bool
 
 	// hints come from the leader.
 	hints chan []byte

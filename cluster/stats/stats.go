@@ -25,6 +25,10 @@ type Counter int
 const (
 	Connections Counter = iota
 	RejectedConnections
+	DeniedCommands
+	DeniedKeys
+	DeniedChannels
+	DeniedLogins
 	// DroppedClients left too much unread.
 	DroppedClients
 	InputBytes

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/flotilla-cache/flotilla/cluster/acl"
 	"github.com/flotilla-cache/flotilla/cluster/bus"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/program"
@@ -40,6 +41,8 @@ type Connection interface {
 	Serve(c *fsm.Command, out *resp.Writer)
 	// ScriptsRead takes the keys that scripts have read, if Tracked is set.
 	ScriptsRead(keys []string)
+	// ScriptsDenied takes the commands that scripts were not allowed.
+	ScriptsDenied(denials []acl.Denial)
 }
 
 // Client is one connection's way to the data. One goroutine uses it.
@@ -51,6 +54,10 @@ type Client struct {
 	DB      int
 	Version resp.Version
 	Tracked bool
+	// Stale lets reads go to the nearest replica.
+	Stale bool
+	// Permissions are those of a restricted user, for its scripts.
+	Permissions string
 
 	// runs is reused, and order holds the run of each command of the wave.
 	runs  []*run
@@ -94,13 +101,16 @@ func (c *Client) Run(commands []fsm.Command) {
 }
 
 func (c *Client) program(commands []fsm.Command) protocol.Program {
-	return protocol.Program{Run: fsm.Run{DB: c.DB, Version: c.Version, Client: c.ID, Commands: commands}, Tracked: c.Tracked}
+	return protocol.Program{Run: fsm.Run{DB: c.DB, Version: c.Version, Client: c.ID, Commands: commands}, Tracked: c.Tracked, Permissions: c.Permissions}
 }
 
 // settle does what a committed outcome leaves to the connection's node.
 func (c *Client) settle(out *protocol.Outcome) {
 	if len(out.Messages) > 0 {
 		c.Bus.Publish(out.Messages, nil)
+	}
+	if len(out.Denials) > 0 {
+		c.Connection.ScriptsDenied(out.Denials)
 	}
 	if len(out.Reads) > 0 {
 		c.Connection.ScriptsRead(out.Reads)

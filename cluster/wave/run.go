@@ -22,6 +22,8 @@ const (
 	underLease way = iota
 	throughLog
 	asProgram
+	// nearby is underLease after READONLY, for a run's first try.
+	nearby
 )
 
 // run is a wave's commands for one shard.
@@ -83,6 +85,12 @@ func (c *Client) runSideBySide(commands []fsm.Command, m *slots.Map) int {
 		c.order = append(c.order, r)
 	}
 	c.share(commands[:len(c.order)], used)
+	// A client that caches must not be handed a value whose invalidation has passed.
+	for _, r := range c.runs[:used] {
+		if c.Stale && !c.Tracked && r.way == underLease {
+			r.way = nearby
+		}
+	}
 	c.dispatch(c.runs[:used])
 	for _, r := range c.order {
 		c.giveReply(r)
@@ -144,6 +152,9 @@ func (c *Client) dispatch(runs []*run) {
 		switch r.next = 0; r.way {
 		case underLease:
 			to.Read(&p.Run, &r.ticket, &c.done)
+		case nearby:
+			r.way = underLease
+			to.ReadNearby(&p.Run, &r.ticket, &c.done)
 		case throughLog:
 			to.Write(&p.Run, &r.ticket, &c.done)
 		case asProgram:

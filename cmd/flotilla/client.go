@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/flotilla-cache/flotilla/cmd/flotilla/remote"
+	"github.com/flotilla-cache/flotilla/internal/secret"
 	"github.com/flotilla-cache/flotilla/node"
 )
 
@@ -20,19 +22,30 @@ const (
 type target struct {
 	Addr     string        `default:"127.0.0.1:6379" help:"Client address of any node."`
 	Password node.Password `embed:""`
+
+	TLS     bool   `help:"Connect with TLS. Any of the other --tls flags implies it."`
+	TLSCert string `name:"tls-cert" placeholder:"FILE" help:"Certificate to show, in PEM."`
+	TLSKey  string `name:"tls-key" placeholder:"FILE" help:"Private key of --tls-cert, in PEM."`
+	TLSCA   string `name:"tls-ca" placeholder:"FILE" help:"Authorities to trust, in PEM. Default: the system's."`
 }
 
 // connect returns a client that never repeats a command by itself.
 func (t *target) connect() (*remote.Client, error) {
-	password, err := t.Password.Read()
+	passwords, err := t.Password.Source().Read()
 	if err != nil {
 		return nil, err
+	}
+	var secure *tls.Config
+	if files := (secret.TLSFiles{Cert: t.TLSCert, Key: t.TLSKey, CA: t.TLSCA}); t.TLS || files != (secret.TLSFiles{}) {
+		if secure, err = files.Client(); err != nil {
+			return nil, err
+		}
 	}
 	if _, err := strconv.Atoi(t.Addr); err == nil {
 		t.Addr = net.JoinHostPort("127.0.0.1", t.Addr)
 	}
 	t.Addr = node.WithPort(t.Addr, strconv.Itoa(defaultPort))
-	return remote.New(remote.Endpoint{Addr: t.Addr, Password: password, Timeout: answerTimeout}), nil
+	return remote.New(remote.Endpoint{Addr: t.Addr, Password: append(passwords, "")[0], TLS: secure, Timeout: answerTimeout}), nil
 }
 
 // explain turns the error of a command into one that says what to do.
@@ -45,6 +58,8 @@ func (t *target) explain(err error) error {
 		return fmt.Errorf("%s does not answer: it may be waiting to found or join a cluster, which its log would say", t.Addr)
 	case remote.HasErrorPrefix(err, "NOAUTH"):
 		return fmt.Errorf("%s needs a password: set --password or --password-file", t.Addr)
+	case remote.HasErrorPrefix(err, "this port speaks TLS"):
+		return fmt.Errorf("%s speaks TLS: set --tls or --tls-ca", t.Addr)
 	case remote.HasErrorPrefix(err, "WRONGPASS"):
 		return fmt.Errorf("%s refused the password", t.Addr)
 	case remote.HasErrorPrefix(err, "unknown command"):

@@ -25,6 +25,7 @@ var release string
 type commandLine struct {
 	Dev     devCommand     `cmd:"" help:"Run a whole cluster in this process, to try it out or develop against."`
 	Serve   serveCommand   `cmd:"" help:"Run one node."`
+	Proxy   proxyCommand   `cmd:"" help:"Run a node that holds no data, as a sidecar or in a tier of its own."`
 	Status  statusCommand  `cmd:"" help:"Show the nodes and shards of a cluster, and what is wrong with it."`
 	Remove  removeCommand  `cmd:"" help:"Drain a node and take it out of its cluster."`
 	Recover recoverCommand `cmd:"" help:"Rebuild a cluster from its survivors, after a majority is lost for good."`
@@ -60,6 +61,7 @@ func newParser(ctx context.Context, line *commandLine) *kong.Kong {
 		kong.DefaultEnvars("FLOTILLA"),
 		kong.Vars{"version": "flotilla " + version()},
 		kong.BindFor(ctx),
+		kong.PostBuild(trimProxyFlags),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
 	)
 }

@@ -53,6 +53,8 @@ func rowGroups() []rowGroup {
 		{GroupServer, aclRows()},
 		{GroupServer, monitoringRows()},
 		{GroupServer, refusedRows()},
+		{GroupCluster, clusterRows()},
+		{GroupCluster, sentinelRows()},
 	}
 }
 

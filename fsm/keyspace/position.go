@@ -31,6 +31,9 @@ func (p position) slot() slots.Slot { return slots.Slot(p >> hashBits) }
 // CursorSlot returns the slot at which a SCAN cursor goes on.
 func CursorSlot(cursor uint64) slots.Slot { return position(cursor << cursorShift).slot() }
 
+// SlotCursor returns the SCAN cursor at which a slot begins.
+func SlotCursor(slot slots.Slot) uint64 { return uint64(slotStart(slot)) >> cursorShift }
+
 // address names a key and says where to look for it.
 type address struct {
 	key []byte

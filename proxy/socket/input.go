@@ -1,10 +1,8 @@
-// Package socket buffers a client connection in both directions. Its buffers
-// grow only with what a client really sends or leaves unread, shrink again, and
-// have a bound.
 package socket
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
 	"syscall"
@@ -19,19 +17,20 @@ const (
 	readAheadBytes = 64 << 20
 )
 
+// ErrTooLarge ends a client whose one request could never fit.
+var ErrTooLarge = errors.New("the request needs more memory than --max-client-memory allows")
+
 // Input holds bytes that were read and not yet consumed. One goroutine uses it
 // at a time.
 type Input struct {
 	conn       *net.TCPConn
+	source     io.Reader // conn, or TLS on top of it
+	account    *account
+	charged    int
 	buf        []byte
 	start, end int
 	// err ended the stream; Fill reports it from then on.
 	err error
-}
-
-// NewInput returns an Input that reads conn.
-func NewInput(conn *net.TCPConn) *Input {
-	return &Input{conn: conn, buf: make([]byte, minInputBytes)}
 }
 
 // Bytes returns the unconsumed bytes. They stay in place until the next Fill.
@@ -41,7 +40,7 @@ func (in *Input) Bytes() []byte { return in.buf[in.start:in.end] }
 func (in *Input) Consume(n int) { in.start += n }
 
 // Ended reports whether the client is known to have closed its side.
-func (in *Input) Ended() bool { return in.err != nil }
+func (in *Input) Ended() bool { return in.err != nil && !errors.Is(in.err, ErrTooLarge) }
 
 // Midway reports whether more of the client's pipeline is probably on its way:
 // a request is incomplete, or the last read took all the room there was.
@@ -71,7 +70,12 @@ func (in *Input) Abandoned() (abandoned bool) {
 func (in *Input) Fill() error {
 	pending := in.end - in.start
 	switch {
-	case pending == len(in.buf), in.end == len(in.buf) && len(in.buf) < pipelineBytes:
+	case pending == len(in.buf):
+		if pending >= pipelineBytes {
+			in.account.awaitTurn()
+		}
+		in.resize(2 * len(in.buf))
+	case in.end == len(in.buf) && len(in.buf) < pipelineBytes && !in.account.Tight():
 		in.resize(2 * len(in.buf))
 	case len(in.buf) > pipelineBytes && in.start > 0 && pending < pipelineBytes/2:
 		in.resize(pipelineBytes)
@@ -79,6 +83,25 @@ func (in *Input) Fill() error {
 		in.start, in.end = 0, copy(in.buf, in.Bytes())
 	}
 	return in.read()
+}
+
+// SpareBytes returns how much Shrink would free.
+func (in *Input) SpareBytes() int { return len(in.buf) - in.leastBytes() }
+
+// leastBytes never halves a buffer that one request is growing into.
+func (in *Input) leastBytes() int {
+	size := minInputBytes
+	for size <= in.end-in.start {
+		size *= 2
+	}
+	return min(size, len(in.buf))
+}
+
+// Shrink gives up room that the unconsumed bytes do not need, and moves them.
+func (in *Input) Shrink() {
+	if in.SpareBytes() > 0 {
+		in.resize(in.leastBytes())
+	}
 }
 
 // ReadAhead reads until the read deadline, the end of the stream or its bound.
@@ -99,11 +122,19 @@ func (in *Input) ReadAhead() {
 // Closing a socket with unread input would reset it, and lose the last replies.
 func (in *Input) Discard(grace time.Duration) {
 	in.SetDeadline(time.Now().Add(grace))
-	for in.start, in.end = 0, 0; in.read() == nil; in.end = 0 {
+	for err := error(nil); err == nil; {
+		_, err = in.conn.Read(in.buf)
 	}
 }
 
 func (in *Input) resize(size int) {
+	if int64(size) > in.account.limit {
+		in.err = ErrTooLarge
+		return
+	}
+	if in.account.set(&in.charged, size-minInputBytes); size <= pipelineBytes {
+		in.account.endTurn()
+	}
 	buf := make([]byte, size)
 	in.buf, in.start, in.end = buf, 0, copy(buf, in.Bytes())
 }
@@ -112,7 +143,7 @@ func (in *Input) read() error {
 	if in.err != nil {
 		return in.err
 	}
-	n, err := in.conn.Read(in.buf[in.end:])
+	n, err := in.source.Read(in.buf[in.end:])
 	in.end += n
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		in.err = err

@@ -3,7 +3,10 @@ package socket
 import (
 	"errors"
 	"net"
+	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/flotilla-cache/flotilla/internal/nonblock"
@@ -16,6 +19,17 @@ const (
 	MaxUnreadReplyBytes = 1 << 30
 	// MaxUnreadPushBytes is how far a subscriber may fall behind.
 	MaxUnreadPushBytes = 32 << 20
+
+	// maxGuestBytes is the same for a client that has not authenticated, and
+	// tightBytes for one that reads, while the budget is tight.
+	maxGuestBytes = 16 << 10
+	tightBytes    = 64 << 10
+	// deafTimeout without progress shows a client that will read only once it has
+	// written its whole pipeline. Waiting for that one would be a deadlock.
+	deafTimeout = 3 * time.Second
+	// retryInterval is how often a blocked write is tried anyway. The kernel wakes a
+	// writer only once much of its buffer is free, which hides a slow reader's progress.
+	retryInterval = 500 * time.Millisecond
 
 	// stallTimeout ends a client that reads nothing while it is waited for.
 	stallTimeout = time.Minute
@@ -43,21 +57,19 @@ type chunk struct {
 type Output struct {
 	conn     *net.TCPConn
 	direct   *nonblock.Writer
+	account  *account
 	progress chan struct{} // signals that the queue has shrunk
+	deaf     atomic.Bool
 
 	mu               sync.Mutex
+	sealer           *nonblock.Sealer // nil without TLS
 	pushes           resp.Writer
-	holding          bool
+	holding, guest   bool
+	charged          int
 	queue            []chunk
 	draining         bool
 	unread, unpushed int // bytes in queue: all, and those of pushes
 	err              error
-}
-
-// NewOutput returns an Output that writes to conn.
-func NewOutput(conn *net.TCPConn) (*Output, error) {
-	direct, err := nonblock.NewWriter(conn)
-	return &Output{conn: conn, direct: direct, progress: make(chan struct{}, 1)}, err
 }
 
 // Push adds out-of-band messages, which the next Flush or Release sends. It
@@ -69,13 +81,33 @@ func (o *Output) Push(write func(*resp.Writer)) {
 		o.fail(ErrSlowSubscriber)
 	}
 	if o.err == nil {
+		if o.pushes.Buf == nil {
+			o.pushes.Buf = takeBuffer()
+		}
 		write(&o.pushes)
+		o.charge()
 	}
+}
+
+// SetGuest says whether the client has yet to authenticate.
+func (o *Output) SetGuest(guest bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.guest = guest
+}
+
+// Busy reports whether the connection is between Hold and Release.
+func (o *Output) Busy() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.holding
 }
 
 // SetVersion sets the protocol of later pushes.
 func (o *Output) SetVersion(version resp.Version) {
-	o.Push(func(w *resp.Writer) { w.Version = version })
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.pushes.Version = version
 }
 
 // Flush sends waiting pushes, unless they are held.
@@ -84,6 +116,7 @@ func (o *Output) Flush() {
 	defer o.mu.Unlock()
 	if !o.holding {
 		o.pushes.Buf = o.send(o.pushes.Buf, len(o.pushes.Buf))
+		o.clearPushes()
 	}
 }
 
@@ -99,14 +132,14 @@ func (o *Output) TakePushes(replies *resp.Writer) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	replies.Raw(o.pushes.Buf)
-	o.pushes.Rewind(0)
+	o.clearPushes()
 }
 
 // Send sends and empties replies. It waits while the client is too far behind.
 func (o *Output) Send(replies *resp.Writer) error {
 	o.mu.Lock()
 	replies.Buf = o.send(replies.Buf, 0)
-	return o.unlockBelow(MaxUnreadReplyBytes)
+	return o.unlockWithRoom()
 }
 
 // Release is Send, followed by the held pushes. It ends the Hold.
@@ -115,13 +148,17 @@ func (o *Output) Release(replies *resp.Writer) error {
 	o.holding = false
 	replies.Raw(o.pushes.Buf)
 	replies.Buf = o.send(replies.Buf, len(o.pushes.Buf))
-	o.pushes.Rewind(0)
-	return o.unlockBelow(MaxUnreadReplyBytes)
+	o.clearPushes()
+	return o.unlockWithRoom()
 }
 
-// Drain waits until the socket has taken everything.
+// Drain ends the output, and waits until the socket has taken everything.
 func (o *Output) Drain() error {
 	o.mu.Lock()
+	if o.sealer != nil && o.err == nil {
+		end, _ := o.sealer.SealEnd(nil) // without it the client sees a plain end
+		o.sendRaw(end, 0)
+	}
 	return o.unlockBelow(0)
 }
 
@@ -132,23 +169,74 @@ func (o *Output) Unread() int {
 	return o.unread + len(o.pushes.Buf)
 }
 
+func (o *Output) unlockWithRoom() error {
+	for o.unread > tightBytes && !o.deaf.Load() && o.err == nil && o.account.Tight() {
+		o.deaf.Store(!o.awaitProgress(deafTimeout))
+	}
+	if o.guest {
+		return o.unlockBelow(maxGuestBytes)
+	}
+	return o.unlockBelow(MaxUnreadReplyBytes)
+}
+
 func (o *Output) unlockBelow(limit int) error {
 	defer o.mu.Unlock()
 	for o.unread > limit && o.err == nil {
-		o.mu.Unlock()
-		select {
-		case <-o.progress:
-			o.mu.Lock()
-		case <-time.After(stallTimeout):
-			o.mu.Lock()
+		if !o.awaitProgress(stallTimeout) {
 			o.fail(ErrStalled)
 		}
 	}
 	return o.err
 }
 
+func (o *Output) awaitProgress(timeout time.Duration) bool {
+	o.mu.Unlock()
+	defer o.mu.Lock()
+	select {
+	case <-o.progress:
+		return true
+	case <-time.After(timeout):
+		return false
+	}
+}
+
+func (o *Output) charge() { o.account.set(&o.charged, (o.unread+len(o.pushes.Buf))&^(minInputBytes-1)) }
+
+func (o *Output) clearPushes() {
+	if o.pushes.Buf != nil {
+		giveBuffer(o.pushes.Buf)
+		o.pushes.Buf = nil
+		o.charge()
+	}
+}
+
+// buffers lends memory for pushes and for TLS, so that idle clients hold none.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func takeBuffer() []byte { return (*buffers.Get().(*[]byte))[:0] }
+
+func giveBuffer(buf []byte) {
+	if cap(buf) <= 4*chunkBytes {
+		buffers.Put(&buf)
+	}
+}
+
 // send takes data, and returns an empty buffer to use in its place.
 func (o *Output) send(data []byte, pushBytes int) []byte {
+	if o.sealer == nil || len(data) == 0 || o.err != nil {
+		return o.sendRaw(data, pushBytes)
+	}
+	sealed, err := o.sealer.Seal(slices.Grow(takeBuffer(), len(data)+len(data)/512+64), data)
+	if err != nil {
+		o.fail(err)
+	}
+	if giveBuffer(o.sendRaw(sealed, pushBytes)); cap(data) > 4*chunkBytes {
+		return nil
+	}
+	return data[:0]
+}
+
+func (o *Output) sendRaw(data []byte, pushBytes int) []byte {
 	unsent := data
 	if len(data) > 0 && !o.draining && o.err == nil {
 		unsent = o.direct.Write(data)
@@ -166,6 +254,7 @@ func (o *Output) send(data []byte, pushBytes int) []byte {
 func (o *Output) enqueue(data []byte, pushBytes int) {
 	o.unread += len(data)
 	o.unpushed += pushBytes
+	o.charge()
 	if len(data) >= chunkBytes {
 		o.queue = append(o.queue, chunk{data, pushBytes})
 	} else {
@@ -193,31 +282,29 @@ func (o *Output) drain() {
 		o.mu.Lock()
 		o.unread -= len(next.data)
 		o.unpushed -= next.pushBytes
+		o.charge()
 		if err != nil {
 			o.fail(err)
 		}
-		o.signal()
+		signal(o.progress)
 	}
 	o.draining = false
+	_ = o.conn.SetWriteDeadline(time.Time{})
 }
 
 func (o *Output) write(data []byte) error {
 	for len(data) > 0 {
+		_ = o.conn.SetWriteDeadline(time.Now().Add(retryInterval))
 		n, err := o.conn.Write(data[:min(len(data), chunkBytes)])
-		if err != nil {
+		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
-		data = data[n:]
-		o.signal()
+		if data = data[n:]; n > 0 {
+			o.deaf.Store(false)
+			signal(o.progress)
+		}
 	}
 	return nil
-}
-
-func (o *Output) signal() {
-	select {
-	case o.progress <- struct{}{}:
-	default:
-	}
 }
 
 func (o *Output) fail(err error) {
@@ -225,6 +312,7 @@ func (o *Output) fail(err error) {
 		o.err, o.queue, o.pushes.Buf = err, nil, nil
 		// Close waits for a write in progress to notice, which takes no lock of ours.
 		_ = o.conn.Close()
+		o.account.close()
 	}
 }
 

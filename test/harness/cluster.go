@@ -41,6 +41,8 @@ type Node struct {
 	Addr     string
 	PeerAddr string
 	HTTPAddr string
+	// Discovery is set by StartWithDiscovery.
+	Discovery Discovery
 	// Advertise, if set, is where other nodes reach PeerAddr.
 	Advertise string
 	// Env is added to the environment of each start.
