@@ -18,6 +18,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/ids"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/notify"
+	"github.com/flotilla-cache/flotilla/cluster/overdue"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/poll"
 	"github.com/flotilla-cache/flotilla/cluster/program"
@@ -78,14 +79,15 @@ func Open(config Config) (*Node, error) {
 		return nil, err
 	}
 	links := membership.Links()
-	table := command.NewTable()
+	table, desk := command.NewTable(), poll.NewDesk(links)
 	environment := program.Environment{
+		Overdue: overdue.NewBoard(desk), RequestTimeout: config.RequestTimeout,
 		Table: table, Bus: bus.New(links), Logger: config.Logger,
 		Catalog: catalog.New(membership, table, settings, config.RequestTimeout, config.Logger),
 	}
 	environment.Stats = stats.New(environment.Table)
 	router := route.New(links, membership.State, config.RequestTimeout)
-	n := &Node{meta: membership, desk: poll.NewDesk(links)}
+	n := &Node{meta: membership, desk: desk}
 	n.snowflakes = ids.NewSnowflakes(membership, clock.Now, config.RequestTimeout)
 	n.closing, n.beginClosing = context.WithCancel(context.Background())
 	n.shards = shard.NewHost(shard.Config{

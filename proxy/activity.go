@@ -73,15 +73,15 @@ type sample struct {
 type activity struct {
 	stats.Reading
 	sample
-	Gauges                                 stats.Gauges
-	Trackers, TrackedKeys, TrackedPrefixes int
-	ResidentBytes                          int
+	Gauges                                               stats.Gauges
+	Trackers, TrackedKeys, TrackedPairs, TrackedPrefixes int
+	ResidentBytes                                        int
 }
 
 func (s *Server) ownActivity() activity {
 	counts := s.backend.Stats
 	a := activity{Reading: stats.Reading{RunID: counts.RunID, Counts: counts.Read()}, Gauges: counts.Gauges(), ResidentBytes: process.ResidentBytes()}
-	a.Trackers, a.TrackedKeys, a.TrackedPrefixes = s.trackers.Counts()
+	a.Trackers, a.TrackedKeys, a.TrackedPairs, a.TrackedPrefixes = s.trackers.Counts()
 	s.sampleMu.Lock()
 	defer s.sampleMu.Unlock()
 	a.sample = s.sampled
@@ -101,6 +101,7 @@ func (s *Server) activity() (sum activity) {
 		sum.PeakBytes += a.PeakBytes
 		sum.Trackers += a.Trackers
 		sum.TrackedKeys += a.TrackedKeys
+		sum.TrackedPairs += a.TrackedPairs
 		sum.TrackedPrefixes += a.TrackedPrefixes
 		sum.ResidentBytes += a.ResidentBytes
 	}

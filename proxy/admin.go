@@ -85,6 +85,7 @@ func (c *conn) configSet(cmd *fsm.Command) error {
 	for _, arg := range cmd.Args[2:] {
 		pairs = append(pairs, string(arg))
 	}
+	defer c.server.trackers.Trim()
 	return c.ok(c.data.Catalog.Set(pairs))
 }
 

@@ -83,7 +83,7 @@ func isData(spec *command.Spec) bool { return spec.Run != nil || spec.Is(command
 
 // atEase reports whether the next command needs no treatment of its own.
 func (c *conn) atEase() bool {
-	return !c.multi.open && !c.onlyListens() && c.replyMode != skipNext && !c.tracking.caching
+	return !c.multi.open && !c.onlyListens() && c.replyMode != skipNext && !c.tracking.caching && !c.data.Overdue.Busy()
 }
 
 func (c *conn) runBatch() {
@@ -107,6 +107,7 @@ func (c *conn) runBatch() {
 func (c *conn) runData(commands []fsm.Command) {
 	if c.tracking.tracker != nil {
 		defer c.trackReads(commands)()
+		defer c.gatherBroadcasts()()
 	}
 	c.tellMonitors(commands)
 	c.data.Run(commands)

@@ -110,6 +110,8 @@ func (c *conn) permit(cmd *fsm.Command) error {
 		return command.Error("ERR Command not allowed inside a transaction")
 	case c.onlyListens() && !suitsListener(spec):
 		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", spec.Name)
+	case !spec.Is(command.AllowBusy):
+		return c.errBusy()
 	}
 	return nil
 }

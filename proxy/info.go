@@ -179,6 +179,7 @@ func (p *infoPage) writeStats() {
 	p.line("pubsub_patterns:%d", subscriptions.NameCount(bus.Patterns))
 	p.line("pubsubshard_channels:%d", subscriptions.NameCount(bus.ShardChannels))
 	p.line("tracking_total_keys:%d", a.TrackedKeys)
+	p.line("tracking_total_items:%d", a.TrackedPairs)
 	p.line("tracking_total_prefixes:%d", a.TrackedPrefixes)
 	p.line("total_error_replies:%d", a.Counts.ErrorReplies)
 	p.counter("client_output_buffer_limit_disconnections", stats.DroppedClients)

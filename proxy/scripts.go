@@ -1,17 +1,18 @@
 package proxy
 
 import (
+	"cmp"
+
 	"github.com/flotilla-cache/flotilla/cluster/script"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
 )
 
 func scriptHandlers() map[string]handler {
-	notBusy := func(*conn, *fsm.Command) error { return command.Error("NOTBUSY No scripts in execution right now.") }
 	return map[string]handler{
 		"script|load": (*conn).scriptLoad, "script|exists": (*conn).scriptExists, "script|flush": (*conn).scriptFlush,
-		"script|kill": notBusy, "function|kill": notBusy,
-		"function|load": (*conn).functionLoad, "function|flush": (*conn).functionFlush,
+		"script|kill": (*conn).killOverdue, "function|kill": (*conn).killOverdue,
+		"script|show": (*conn).scriptShow, "function|load": (*conn).functionLoad, "function|flush": (*conn).functionFlush,
 		"function|delete": func(c *conn, cmd *fsm.Command) error {
 			return c.ok(c.data.Catalog.ChangeLibraries(func(l *script.Libraries) (script.Sources, error) { return l.Delete(cmd.Args[2]) }))
 		},
@@ -29,7 +30,7 @@ func scriptHandlers() map[string]handler {
 			return nil
 		},
 		"function|stats": func(c *conn, _ *fsm.Command) error {
-			c.data.Catalog.View().Libraries.Stats(nil, c.reply)
+			c.data.Catalog.View().Libraries.Stats(c.overdueFunction(), c.reply)
 			return nil
 		},
 	}
@@ -48,6 +49,15 @@ func (c *conn) scriptExists(cmd *fsm.Command) error {
 	for _, digest := range cmd.Args[2:] {
 		c.reply.Flag(c.data.Catalog.Script(digest) != nil)
 	}
+	return nil
+}
+
+func (c *conn) scriptShow(cmd *fsm.Command) error {
+	s := c.data.Catalog.Script(cmd.Args[2])
+	if s == nil {
+		return command.Error("NOSCRIPT No matching script.")
+	}
+	c.reply.BulkString(s.Source)
 	return nil
 }
 
@@ -83,4 +93,39 @@ func (c *conn) functionLoad(cmd *fsm.Command) error {
 		c.reply.BulkString(name)
 	}
 	return err
+}
+
+// errBusy is the reply to most commands while a script is overdue, or else nil.
+func (c *conn) errBusy() error {
+	if !c.data.Overdue.Busy() {
+		return nil
+	} else if c.overdueFunction() != nil {
+		return command.Error("BUSY Redis is busy running a script. You can only call FUNCTION KILL.")
+	}
+	return command.Error("BUSY Redis is busy running a script. You can only call SCRIPT KILL.")
+}
+
+func (c *conn) overdueFunction() *script.Running {
+	for _, s := range c.data.Overdue.Scripts() {
+		if s.Function != "" {
+			return &script.Running{Name: s.Function, Command: s.Command, Duration: s.Elapsed}
+		}
+	}
+	return nil
+}
+
+// killOverdue is SCRIPT KILL and FUNCTION KILL, each for its own kind.
+func (c *conn) killOverdue(cmd *fsm.Command) error {
+	ctx, cancel := pollContext()
+	defer cancel()
+	killed := false
+	for _, s := range c.data.Overdue.Scripts() {
+		if (s.Function != "") == (cmd.Spec.Name == "function|kill") {
+			killed = c.data.Overdue.Kill(ctx, s.ID) || killed
+		}
+	}
+	if killed {
+		return c.ok(nil)
+	}
+	return cmp.Or(c.errBusy(), error(command.Error("NOTBUSY No scripts in execution right now.")))
 }

@@ -91,8 +91,9 @@ type Server struct {
 func New(config Config) *Server {
 	backend, desk := config.Cluster.Backend(), config.Cluster.Desk()
 	s := &Server{
-		Config: config, backend: backend, trackers: tracking.NewTable(backend.Bus), conns: map[uint64]*conn{},
-		budget: socket.NewBudget(config.MaxClientBytes), refusals: make(chan struct{}, maxRefusals), complaints: rate.NewLimiter(1, 10),
+		Config: config, backend: backend, conns: map[uint64]*conn{},
+		trackers: tracking.NewTable(backend.Bus, func() int64 { return backend.Catalog.View().MaxTrackedKeys }),
+		budget:   socket.NewBudget(config.MaxClientBytes), refusals: make(chan struct{}, maxRefusals), complaints: rate.NewLimiter(1, 10),
 	}
 	s.sentinel = sentinel{server: s, events: bus.NewLocal()}
 	s.directory = endpoints.New(config.Cluster.Meta().Links(), desk, s.sentinel.update)

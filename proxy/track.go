@@ -62,6 +62,15 @@ func (c *conn) trackReads(commands []fsm.Command) (done func()) {
 	}
 }
 
+// gatherBroadcasts makes the connection's own writes, until done is called, one
+// message for each prefix, however many shards report them.
+func (c *conn) gatherBroadcasts() (done func()) {
+	if len(c.tracking.prefixes) == 0 {
+		return func() {}
+	}
+	return c.tracking.tracker.Gather()
+}
+
 // ScriptsRead implements wave.Connection.
 func (c *conn) ScriptsRead(keys []string) { c.tracking.tracker.Note(keys) }
 

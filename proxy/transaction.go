@@ -123,6 +123,7 @@ func (c *conn) exec(*fsm.Command) error {
 	}
 	if c.tracking.tracker != nil {
 		defer c.trackReads(atomic)()
+		defer c.gatherBroadcasts()()
 	}
 	outcome := c.data.Exec(atomic)
 	if len(outcome.Refusal) > 0 {

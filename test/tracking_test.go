@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/flotilla-cache/flotilla/test/harness"
@@ -132,4 +133,31 @@ func TestClientSideCaching(t *testing.T) {
 		cluster.Nodes[1].Kill()
 		expectNext(t, conn, "[invalidate (nil)]")
 	})
+}
+
+func TestAClientsOwnWriteIsOneBroadcastForEachPrefix(t *testing.T) {
+	t.Parallel()
+	cluster := steady(t)
+	status := cluster.WaitSettled()
+	users, items := slices.Sorted(slices.Values(status.Keys("user"))), slices.Sorted(slices.Values(status.Keys("item")))
+	conn := cluster.Nodes[0].Dial()
+	conn.Must("HELLO", "3")
+	conn.Expect("OK", "CLIENT", "TRACKING", "ON", "BCAST", "PREFIX", "user", "PREFIX", "item")
+	write := []string{"MSET", "other", "1"}
+	for _, key := range slices.Concat(users, items) {
+		write = append(write, key, "1")
+	}
+	conn.Expect("OK", write...)
+	expectPushed(t, conn, fmt.Sprintf("[invalidate %v]", users), fmt.Sprintf("[invalidate %v]", items))
+
+	conn.Expect("OK", "CLIENT", "TRACKING", "OFF")
+	conn.Expect("OK", "CLIENT", "TRACKING", "ON")
+	conn.Must(append([]string{"MGET"}, users...)...)
+	conn.Expect("OK", "CONFIG", "SET", "tracking-table-max-keys", "1")
+	if got := pushed(t, conn); len(got) != len(users)-1 {
+		t.Errorf("a table of one key gave the messages %q", got)
+	}
+	if info := harness.Format(conn.Must("INFO", "stats")); !strings.Contains(info, "tracking_total_items:1\r") {
+		t.Errorf("INFO gave %s", info)
+	}
 }

@@ -49,6 +49,8 @@ type View struct {
 	Notifications Notifications
 	Policy        keyspace.Policy
 	Monitoring    Monitoring
+	// BusyThresholdMillis and MaxTrackedKeys are zero for no limit.
+	BusyThresholdMillis, MaxTrackedKeys int64
 
 	start Start
 	state *meta.State

@@ -3,6 +3,7 @@ package catalog
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +21,20 @@ type Setting struct {
 	Parse func(string) (string, error)
 }
 
-const notificationsSetting = "notify-keyspace-events"
+const (
+	notificationsSetting = "notify-keyspace-events"
+	busyThresholdSetting = "busy-reply-threshold"
+	trackedKeysSetting   = "tracking-table-max-keys"
+)
+
+// currentName turns an old name of a parameter, which Redis still takes, into
+// the one under which it is kept.
+func currentName(name string) string {
+	if name = strings.ToLower(name); name == "lua-time-limit" {
+		return busyThresholdSetting
+	}
+	return strings.Replace(name, "-ziplist-", "-listpack-", 1)
+}
 
 // Settings lists every parameter.
 func Settings() []Setting {
@@ -35,6 +49,9 @@ func activeSettings() []Setting {
 		}},
 		{MaxMemory, "0", parseMaxMemory},
 		{MaxMemoryPolicy, keyspace.NoEviction.String(), parsePolicy},
+		{busyThresholdSetting, "5000", integerIn(0, math.MaxInt64)},
+		{"lua-time-limit", "5000", integerIn(0, math.MaxInt64)},
+		{trackedKeysSetting, "1000000", integerIn(0, math.MaxInt64)},
 		{"databases", strconv.Itoa(keyspace.Databases), nil},
 		{"appendonly", "yes", nil},
 		{"appendfsync", "always", nil},
@@ -44,8 +61,8 @@ func activeSettings() []Setting {
 }
 
 func findSetting(name string) (Setting, bool) {
-	all := Settings()
-	if i := slices.IndexFunc(all, func(s Setting) bool { return strings.EqualFold(s.Name, name) }); i >= 0 {
+	all, name := Settings(), currentName(name)
+	if i := slices.IndexFunc(all, func(s Setting) bool { return s.Name == name }); i >= 0 {
 		return all[i], true
 	}
 	return Setting{}, false
@@ -53,6 +70,7 @@ func findSetting(name string) (Setting, bool) {
 
 // Setting returns the value of a parameter that Settings lists.
 func (v *View) Setting(name string) string {
+	name = currentName(name)
 	if value, set := v.state.Table(SettingsTable).Get(name); set {
 		return string(value)
 	}
@@ -69,6 +87,8 @@ func (v *View) applySettings() {
 	v.Clients = v.clientLimits()
 	v.Notifications, _ = ParseNotifications(v.Setting(notificationsSetting))
 	v.Monitoring = v.monitoring()
+	v.BusyThresholdMillis, _ = strconv.ParseInt(v.Setting(busyThresholdSetting), 10, 64)
+	v.MaxTrackedKeys, _ = strconv.ParseInt(v.Setting(trackedKeysSetting), 10, 64)
 }
 
 // Set changes parameters, given as names and values in turn, all or none. Its

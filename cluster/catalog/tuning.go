@@ -30,8 +30,6 @@ func InertSettings() []Setting {
 		{"active-expire-effort", "1", integerIn(1, 10)},
 		{"hz", "10", count},
 		{"dynamic-hz", "yes", yesOrNo},
-		{"lua-time-limit", "5000", count},
-		{"busy-reply-threshold", "5000", count},
 	}
 	for _, encoding := range []string{"listpack", "ziplist"} {
 		settings = append(settings,

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/bus"
 	"github.com/flotilla-cache/flotilla/cluster/catalog"
 	"github.com/flotilla-cache/flotilla/cluster/locks"
+	"github.com/flotilla-cache/flotilla/cluster/overdue"
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
 	"github.com/flotilla-cache/flotilla/cluster/script"
 	"github.com/flotilla-cache/flotilla/cluster/spread"
@@ -50,7 +52,10 @@ type Environment struct {
 	Catalog *catalog.Catalog
 	Bus     *bus.Bus
 	Stats   *stats.Node
+	Overdue *overdue.Board
 	Logger  *slog.Logger
+	// RequestTimeout sets the time limits of scripts.
+	RequestTimeout time.Duration
 }
 
 // Service answers a command that only a proxy can, such as INFO, for a script.

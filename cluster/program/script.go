@@ -1,6 +1,7 @@
 package program
 
 import (
+	"github.com/flotilla-cache/flotilla/cluster/overdue"
 	"github.com/flotilla-cache/flotilla/cluster/script"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
@@ -45,11 +46,12 @@ func (in *Interpreter) runScript(c *fsm.Command, db int) error {
 		return nil
 	}
 	if in.runner == nil {
-		in.runner = script.NewRunner(script.Options{Logger: in.Logger})
+		in.runner = in.newRunner()
 	}
 	host := &in.host
 	host.in, host.db, host.readOnly, host.keptBytes = in, db, call.readOnly, 0
 	host.declared, in.program.Exempt = call.declared, call.allowsOOM
+	host.running = c
 	defer host.release()
 	defer in.passOnError(len(out.Buf), in.calls.Len())
 	if call.function != nil {
@@ -113,12 +115,20 @@ type scriptHost struct {
 	declared  bool
 	keptBytes int
 
+	// running is the EVAL or FCALL, and notice is set once it is overdue.
+	running *fsm.Command
+	notice  *overdue.Notice
+
 	command fsm.Command
 	reply   resp.Writer
 	tracked map[string]struct{}
 }
 
 func (h *scriptHost) release() {
+	if h.notice != nil {
+		h.notice.Withdraw()
+	}
+	h.running, h.notice = nil, nil
 	h.in.program.Exempt = false
 	h.command.Args, h.tracked = nil, nil
 	if cap(h.reply.Buf) > fsm.RecordBytes {

@@ -54,6 +54,9 @@ type Options struct {
 	// MemoryLimitBytes bounds what a script keeps reachable, with its reply. What
 	// the Host keeps for it is the Host's to bound.
 	MemoryLimitBytes int
+	// Progress, if set, is called every few milliseconds on a script's goroutine,
+	// with the time since the script began.
+	Progress func(elapsed time.Duration)
 	// Logger receives redis.log. The default discards it.
 	Logger *slog.Logger
 }
@@ -102,6 +105,7 @@ func NewRunner(options Options) *Runner {
 		Time:        timeLimit,
 		WallTime:    cmp.Or(options.WallTimeLimit, defaultWallFactor*timeLimit),
 		MemoryBytes: cmp.Or(options.MemoryLimitBytes, DefaultMemoryLimitBytes),
+		Progress:    options.Progress,
 	})
 	r.library = lualib.New(r.machine)
 	r.entry = vm.Function(r.enter)

@@ -181,6 +181,8 @@ func parseScanOptions(args [][]byte, over keyspace.Type) (scanOptions, error) {
 				return options, Error("ERR NOVALUES option can only be used in HSCAN")
 			}
 			options.noValues = true
+		case is(args[0], "noscores") && over == keyspace.ZSet:
+			options.noValues = true
 		default:
 			return options, errSyntax
 		}

@@ -59,7 +59,7 @@ func serverRows() []Spec {
 		{Name: "config|set", Arity: -4, Flags: Admin | ownState, Summary: "Changes settings on every node, and keeps them.",
 			Differs: []string{"Parameters that tune Redis's own encodings, threads and timers are kept and have no effect: `*-max-listpack-*`, `*-max-ziplist-*`, " +
 				"`set-max-intset-entries`, `list-compress-depth`, `hll-sparse-max-bytes`, `stream-node-max-*`, `lazyfree-lazy-*`, `sanitize-dump-payload`, " +
-				"`activerehashing`, `activedefrag`, `active-expire-effort`, `hz`, `dynamic-hz`, `lua-time-limit` and `busy-reply-threshold`."}},
+				"`activerehashing`, `activedefrag`, `active-expire-effort`, `hz` and `dynamic-hz`."}},
 		helpRow("config"),
 		{Name: "flotilla", Arity: -2, Summary: "Works on the cluster."},
 		{Name: "flotilla|status", Arity: 2, Flags: anyTime, ACL: ACLDangerous, Summary: "Describes nodes and shards, in JSON."},
@@ -115,7 +115,7 @@ func transactionRows() []Spec {
 func scriptingRows() []Spec {
 	const runs = Script | NoScript | Stale | SkipMonitor | NoMandatoryKeys
 	written, read := []KeyRange{countedKeys(2, KeyReadWrite)}, []KeyRange{countedKeys(2, KeyRead)}
-	limited := []string{"A script that passes its time or memory limit is dropped with all its writes, so the server is never BUSY."}
+	limited := []string{"A script that passes its time or memory limit is dropped with all its writes, so that none can hold a shard for ever."}
 	return []Spec{
 		{Name: "eval", Arity: -3, Flags: runs, KeyAt: written, Summary: "Runs a Lua script atomically, on any keys.", Differs: limited},
 		{Name: "evalsha", Arity: -3, Flags: runs, KeyAt: written, Summary: "Runs a script by its digest."},
@@ -125,10 +125,11 @@ func scriptingRows() []Spec {
 		{Name: "fcall_ro", Arity: -3, Flags: runs | ReadOnly, KeyAt: read, Summary: "Runs a function that may not write."},
 		{Name: "script", Arity: -2, Summary: "Works on the cluster's scripts."},
 		{Name: "script|load", Arity: 3, Flags: NoScript | Stale, Summary: "Makes a script known to every node, across restarts."},
+		{Name: "script|show", Arity: 3, Flags: NoScript, Usage: "<sha1>", Summary: "Returns the source of a script, as Valkey does."},
 		{Name: "script|exists", Arity: -3, Flags: NoScript, Summary: "Says which digests are known."},
 		{Name: "script|flush", Arity: -2, Flags: NoScript, Summary: "Forgets every script."},
-		{Name: "script|kill", Arity: 2, Flags: NoScript | AllowBusy, Summary: "Answers NOTBUSY.",
-			Differs: []string{"There is nothing to kill, as the time limit ends a runaway script."}},
+		{Name: "script|kill", Arity: 2, Flags: NoScript | AllowBusy, Summary: "Ends the scripts that have run for longer than `busy-reply-threshold`, on any node.",
+			Differs: []string{"It also ends a script that has written, since those writes can still be dropped."}},
 		helpRow("script"),
 		{Name: "function", Arity: -2, Summary: "Works on the cluster's libraries of functions."},
 		{Name: "function|load", Arity: -3, Flags: Write | DenyOOM | NoScript, Summary: "Adds or replaces a library."},
@@ -138,8 +139,8 @@ func scriptingRows() []Spec {
 		{Name: "function|dump", Arity: 2, Flags: NoScript, Summary: "Serializes the libraries."},
 		{Name: "function|restore", Arity: -3, Flags: Write | DenyOOM | NoScript, Summary: "Loads what FUNCTION DUMP gave."},
 		{Name: "function|stats", Arity: 2, Flags: NoScript | AllowBusy, Summary: "Counts libraries and functions."},
-		{Name: "function|kill", Arity: 2, Flags: NoScript | AllowBusy, Summary: "Answers NOTBUSY.",
-			Differs: []string{"There is nothing to kill, as the time limit ends a runaway function."}},
+		{Name: "function|kill", Arity: 2, Flags: NoScript | AllowBusy, Summary: "Ends the functions that have run for longer than `busy-reply-threshold`, on any node.",
+			Differs: []string{"It also ends a function that has written, since those writes can still be dropped."}},
 		helpRow("function"),
 	}
 }

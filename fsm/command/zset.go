@@ -154,11 +154,14 @@ func zscan(c *Call) error {
 	}
 	z, start, written := zset.Open(v), c.Reply.Mark(), 0
 	cursor = z.Scan(cursor, options.count, func(member []byte, score float64) {
-		if options.matches(member) {
+		if !options.matches(member) {
+			return
+		}
+		c.Reply.Bulk(member)
+		if written++; !options.noValues {
 			var text [32]byte
-			c.Reply.Bulk(member)
 			c.Reply.Bulk(resp.AppendDouble(text[:0], score))
-			written += 2
+			written++
 		}
 	})
 	c.finishScan(start, cursor, written)

@@ -30,7 +30,8 @@ func zsetRows() []Spec {
 			Summary: "Returns members picked at random.", Differs: []string{differsRandomPick}},
 		{Name: "zscan", Arity: -3, Flags: ReadOnly, KeyAt: read, Run: zscan,
 			Summary: "Walks the members and scores of a sorted set by cursor.",
-			Differs: []string{"A score has its shortest form, as in every other reply. Redis 7.4 pads those of a large set to 17 digits."}},
+			Differs: []string{"A score has its shortest form, as in every other reply. Redis 7.4 pads those of a large set to 17 digits.",
+				"It takes Valkey's NOSCORES, so that Valkey's clients work."}},
 
 		{Name: "zpopmin", Arity: -2, Flags: Write | Fast, KeyAt: pop, Run: ascending.pop,
 			Summary: "Takes the members with the lowest scores."},

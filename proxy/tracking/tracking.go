@@ -7,6 +7,8 @@
 package tracking
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -15,9 +17,8 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/notify"
 )
 
-// A node remembers this much at most. Beyond it, arbitrary keys are invalidated.
 const (
-	MaxKeys     = 1_000_000
+	// MaxKeyBytes bounds the keys that a node remembers, beside their number.
 	MaxKeyBytes = 256 << 20
 	// MaxPrefixes bounds those of one tracker.
 	MaxPrefixes = 1024
@@ -48,7 +49,10 @@ type Tracker struct {
 	client uint64
 	sink   Sink // nil once stopped, as keys may still point here
 
-	matched []string
+	// matched holds the changed keys that have one of the prefixes, and gathered
+	// those that its own connection has changed since Gather.
+	matched, gathered []string
+	gathering         bool
 	// recorded holds the keys that have changed since Record, unless overrun.
 	recorded map[string]struct{}
 	overrun  bool
@@ -58,6 +62,11 @@ type Tracker struct {
 type readers struct {
 	first *Tracker
 	more  map[*Tracker]struct{}
+}
+
+func (r readers) has(k *Tracker) bool {
+	_, found := r.more[k]
+	return found || r.first == k
 }
 
 func (r readers) all(yield func(*Tracker) bool) {
@@ -74,25 +83,28 @@ func (r readers) all(yield func(*Tracker) bool) {
 type Table struct {
 	subscribing sync.Mutex // guards session, and is never taken under mu
 	session     *bus.Session
+	maxKeys     func() int64
 
 	mu                      sync.Mutex
 	trackers                map[*Tracker]struct{}
 	broadcasting, recording map[*Tracker]struct{}
 	touched                 map[*Tracker]struct{}
 	keys                    map[string]readers
-	keyBytes                int
+	// pairs counts each key once for each of its readers.
+	keyBytes, pairs int
 }
 
-// NewTable returns a table that listens on b while it has trackers.
-func NewTable(b *bus.Bus) *Table {
-	t := newTable()
+// NewTable returns a table that listens on b while it has trackers. It remembers
+// maxKeys keys at most, unless that is zero, and invalidates others to make room.
+func NewTable(b *bus.Bus, maxKeys func() int64) *Table {
+	t := newTable(maxKeys)
 	t.session = b.NewSession(listener{t})
 	return t
 }
 
-func newTable() *Table {
+func newTable(maxKeys func() int64) *Table {
 	set := func() map[*Tracker]struct{} { return map[*Tracker]struct{}{} }
-	return &Table{trackers: set(), broadcasting: set(), recording: set(), touched: set(), keys: map[string]readers{}}
+	return &Table{maxKeys: maxKeys, trackers: set(), broadcasting: set(), recording: set(), touched: set(), keys: map[string]readers{}}
 }
 
 // Start returns a tracker once every node will report its changes here.
@@ -141,7 +153,7 @@ func (k *Tracker) stop() (last bool) {
 	delete(t.broadcasting, k)
 	delete(t.touched, k)
 	if last = len(t.trackers) == 0; last {
-		t.keys, t.keyBytes = map[string]readers{}, 0
+		t.forgetKeys()
 	}
 	return last
 }
@@ -158,13 +170,58 @@ func (k *Tracker) Note(keys []string) {
 			t.add(key, k)
 		}
 	}
+	t.trim()
+}
+
+// Trim applies a lower limit on the number of keys at once.
+func (t *Table) Trim() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.trim()
+}
+
+func (t *Table) trim() {
+	limit := cmp.Or(t.maxKeys(), math.MaxInt64)
 	for key := range t.keys {
-		if len(t.keys) <= MaxKeys && t.keyBytes <= MaxKeyBytes {
+		if int64(len(t.keys)) <= limit && t.keyBytes <= MaxKeyBytes {
 			break
 		}
 		t.change(key, 0)
 	}
 	t.flush()
+}
+
+// Gather holds back the broadcasts of the tracker's own writes until done is called.
+func (k *Tracker) Gather() (done func()) {
+	t := k.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	k.gathering = true
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.broadcast(k, k.gathered)
+		k.gathering, k.gathered = false, nil
+		t.flush()
+	}
+}
+
+// broadcast sends one message for each prefix that any of the keys has.
+func (t *Table) broadcast(k *Tracker, keys []string) {
+	slices.Sort(keys)
+	for keys = slices.Compact(keys); len(keys) > 0; {
+		prefix, end := k.Prefixes[k.prefixOf(keys[0])], 1
+		for end < len(keys) && strings.HasPrefix(keys[end], prefix) {
+			end++
+		}
+		t.tell(k, keys[:end])
+		keys = keys[end:]
+	}
+}
+
+// prefixOf returns the index of the key's prefix, or -1.
+func (k *Tracker) prefixOf(key string) int {
+	return slices.IndexFunc(k.Prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }
 
 // Record is for scripts, whose keys are known only afterwards. Until the returned
@@ -182,21 +239,22 @@ func (k *Tracker) Record() (stop func()) {
 	}
 }
 
-// Counts returns the numbers of trackers, of keys and of prefixes.
-func (t *Table) Counts() (trackers, keys, prefixes int) {
+// Counts returns the numbers of trackers, of keys, of pairs of a key and its
+// reader, and of prefixes.
+func (t *Table) Counts() (trackers, keys, pairs, prefixes int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for k := range t.broadcasting {
 		prefixes += len(k.Prefixes)
 	}
-	return len(t.trackers), len(t.keys), prefixes
+	return len(t.trackers), len(t.keys), t.pairs, prefixes
 }
 
 // InvalidateAll tells every tracker to drop its cache.
 func (t *Table) InvalidateAll() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.keys, t.keyBytes = map[string]readers{}, 0
+	t.forgetKeys()
 	for k := range t.trackers {
 		k.overrun = k.recorded != nil
 		t.tell(k, nil)
@@ -204,11 +262,15 @@ func (t *Table) InvalidateAll() {
 	t.flush()
 }
 
+func (t *Table) forgetKeys() { t.keys, t.keyBytes, t.pairs = map[string]readers{}, 0, 0 }
+
 func (t *Table) add(key string, k *Tracker) {
-	switch r := t.keys[key]; {
+	r := t.keys[key]
+	switch t.pairs++; {
 	case r.first == nil:
 		t.keys[key], t.keyBytes = readers{first: k}, t.keyBytes+len(key)
-	case r.first == k:
+	case r.has(k):
+		t.pairs--
 	case r.more == nil:
 		t.keys[key] = readers{r.first, map[*Tracker]struct{}{k: {}}}
 	default:
@@ -217,6 +279,7 @@ func (t *Table) add(key string, k *Tracker) {
 			for old := range r.more {
 				if old.sink == nil {
 					delete(r.more, old)
+					t.pairs--
 				}
 			}
 		}
@@ -232,6 +295,7 @@ func (t *Table) change(key string, client uint64) {
 	}
 	delete(t.keys, key)
 	t.keyBytes -= len(key)
+	t.pairs -= 1 + len(r.more)
 	for k := range r.all {
 		if k.ignores(client) {
 			t.add(key, k)
@@ -267,16 +331,18 @@ func (t *Table) hear(payload []byte) {
 			}
 		}
 		for k := range t.broadcasting {
-			if !k.ignores(client) && slices.ContainsFunc(k.Prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+			switch {
+			case k.ignores(client) || k.prefixOf(key) < 0:
+			case k.gathering && client == k.client:
+				k.gathered = append(k.gathered, key)
+			default:
 				k.matched = append(k.matched, key)
 			}
 		}
 	}
 	for k := range t.broadcasting {
-		if slices.Sort(k.matched); len(k.matched) > 0 {
-			t.tell(k, slices.Compact(k.matched))
-			k.matched = nil
-		}
+		t.broadcast(k, k.matched)
+		k.matched = nil
 	}
 	t.flush()
 }

@@ -33,7 +33,7 @@ func write(table *Table, client uint64, key string) {
 }
 
 func TestAKeyThatChangesWhileAScriptRunsIsInvalidated(t *testing.T) {
-	table, sink := newTable(), new(heard)
+	table, sink := newTable(func() int64 { return 0 }), new(heard)
 	tracker := table.start(1, sink)
 	stop := tracker.Record()
 	write(table, 2, "raced")
@@ -52,7 +52,7 @@ func TestAKeyThatChangesWhileAScriptRunsIsInvalidated(t *testing.T) {
 
 func TestKeysBeyondTheLimitAreInvalidatedNotForgotten(t *testing.T) {
 	const keyBytes, extra = 1 << 20, 3
-	table, sink := newTable(), new(heard)
+	table, sink := newTable(func() int64 { return 0 }), new(heard)
 	tracker := table.start(1, sink)
 	// The keys overlap in memory, which the table cannot know.
 	var text []byte
@@ -63,13 +63,13 @@ func TestKeysBeyondTheLimitAreInvalidatedNotForgotten(t *testing.T) {
 	for i := range MaxKeyBytes/keyBytes + extra {
 		tracker.Note([]string{all[i : i+keyBytes]})
 	}
-	if _, keys, _ := table.Counts(); keys != MaxKeyBytes/keyBytes || len(*sink) != extra {
+	if _, keys, _, _ := table.Counts(); keys != MaxKeyBytes/keyBytes || len(*sink) != extra {
 		t.Fatalf("%d keys are tracked and %d were invalidated", keys, len(*sink))
 	}
 }
 
 func TestAKeyThatNeverChangesDropsItsFormerTrackers(t *testing.T) {
-	table := newTable()
+	table := newTable(func() int64 { return 0 })
 	table.start(0, new(heard))
 	for client := range uint64(100) {
 		tracker := table.start(1+client, new(heard))

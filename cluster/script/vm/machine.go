@@ -41,6 +41,8 @@ type Limits struct {
 	WallTime time.Duration
 	// MemoryBytes bounds what the program keeps reachable.
 	MemoryBytes int
+	// Progress, if set, is told the wall time of a program every few milliseconds.
+	Progress func(elapsed time.Duration)
 }
 
 const (
@@ -204,6 +206,8 @@ func (m *Machine) checkClock() {
 		m.Abort(ErrKilled)
 	case elapsed-m.discount > m.limits.Time || elapsed > m.limits.WallTime:
 		m.Abort(ErrTimeLimit)
+	case m.limits.Progress != nil:
+		m.limits.Progress(elapsed)
 	}
 }
 
