@@ -105,7 +105,7 @@ func Open(config Config) (*Node, error) {
 	}
 	n.reports = poll.NewTopic(n.desk, "replicas", func(struct{}) status.Report {
 		leader, _ := membership.Group().Leader()
-		return status.Report{Replicas: n.shards.Replicas(), MetadataLeader: leader.Node}
+		return status.Report{Replicas: n.shards.Replicas(), MetadataLeader: leader.Node, MetadataDown: membership.ReplicaDown()}
 	})
 	n.steward = &steward.Steward{
 		Meta: membership, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,

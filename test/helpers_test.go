@@ -8,6 +8,8 @@ import (
 	"github.com/flotilla-cache/flotilla/test/harness"
 )
 
+func TestMain(m *testing.M) { harness.Main(m) }
+
 // patient gives a cluster a request timeout that a busy machine cannot reach, so
 // that a client's error is never a matter of speed.
 func patient(flags ...string) harness.Options {

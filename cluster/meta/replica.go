@@ -20,6 +20,9 @@ const reopenDelay = time.Second
 // After a fault of the disk it has stopped, until another takes its place.
 func (c *Cluster) Group() *group.Group { return c.replica.Load() }
 
+// ReplicaDown reports whether a fault of the disk has stopped this node's replica.
+func (c *Cluster) ReplicaDown() bool { return c.replicaDown.Load() }
+
 // Lead waits until this node leads the metadata group. It fails only when ctx ends.
 func (c *Cluster) Lead(ctx context.Context) (*group.Reign, error) {
 	for ctx.Err() == nil {

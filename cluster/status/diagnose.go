@@ -21,6 +21,7 @@ func (c *Cluster) diagnose() {
 	c.findWeakShards()
 	c.findStuckRemovals()
 	c.findUnledMetadata()
+	c.findStoppedMetadata()
 	c.Settled, c.Health = len(c.Problems) == 0, Healthy
 	if !c.Settled {
 		c.Health = c.Problems[0].Health

@@ -113,3 +113,12 @@ func (c *Cluster) findUnledMetadata() {
 	c.note(Degraded, "The cluster's metadata has no leader, so no node can join and nothing moves or heals.",
 		"It should take about a second. If it lasts, bring back the nodes that are down; if they are lost for good, see `flotilla recover`.")
 }
+
+func (c *Cluster) findStoppedMetadata() {
+	for _, node := range c.Nodes {
+		if node.metadataDown {
+			c.note(Degraded, fmt.Sprintf("A fault of the disk has stopped the replica of the metadata on %s.", node.Name),
+				"That node's log names the file. The replica returns by itself once the disk works and has room.")
+		}
+	}
+}

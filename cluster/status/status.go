@@ -17,6 +17,8 @@ type Report struct {
 	Replicas []Replica
 	// MetadataLeader is the node that it takes to lead the metadata group, or zero.
 	MetadataLeader peer.NodeID
+	// MetadataDown means that a fault of the disk has stopped its replica of the metadata.
+	MetadataDown bool
 }
 
 // Replica is what a node says of its replica of one shard.
@@ -112,7 +114,8 @@ type Node struct {
 	// MaxBytes is its budget, or zero if it has yet to publish one.
 	MaxBytes int64 `json:"max_bytes"`
 
-	id peer.NodeID
+	id           peer.NodeID
+	metadataDown bool
 }
 
 // Shard is a Raft group. Its counts are the leader's, or without one those of

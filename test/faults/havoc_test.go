@@ -144,9 +144,22 @@ func (r *round) pause() func() {
 	}
 }
 
-// crash kills a node at a step of a commit, or else when the round ends.
 func (r *round) crash() func() {
-	point := []string{"txn-executed", "txn-prepared", "txn-committed", "txn-finished"}[r.random.IntN(4)]
+	return r.crashAt("txn-executed", "txn-prepared", "txn-committed", "txn-finished")
+}
+
+// sabotage may add a crash at some step of the moves that a change of members brings.
+func (r *round) sabotage() func() {
+	if len(r.spared) == 0 || r.random.IntN(2) == 0 {
+		return func() {}
+	}
+	return r.crashAt("placement-planned", "replica-added", "replica-promoted", "replica-removed",
+		"move-copying", "move-fenced", "move-sent", "move-decided", "move-released")
+}
+
+// crashAt kills a node when it reaches one of the points, or else when the round ends.
+func (r *round) crashAt(points ...string) func() {
+	point := points[r.random.IntN(len(points))]
 	node := r.victim("at " + point + ", crash")
 	r.change(node, func(p *fault.Plan) { p.CrashAt = point })
 	return func() {
@@ -286,10 +299,10 @@ func (r *round) join() func() {
 	if len(r.Nodes) > *nodeCount {
 		return r.remove()
 	}
-	node := r.add()
+	node, heal := r.add(), r.sabotage()
 	r.note("add %s", node.Name)
 	r.start(node)
-	return func() {}
+	return heal
 }
 
 func (r *round) remove() func() {
@@ -300,8 +313,9 @@ func (r *round) remove() func() {
 	command := func() *harness.Process {
 		return harness.Start(r.t, "remove "+node.Name, harness.Command(harness.FaultyBinary(r.t), "remove", node.Name, "--addr", r.Others(node)[0].Addr))
 	}
-	first := command()
+	heal, first := r.sabotage(), command()
 	return func() {
+		heal()
 		// Other faults may have cut the command short, and then an operator would repeat it.
 		removal := first
 		harness.Eventually(r.t, "the removal of "+node.Name, func() error {

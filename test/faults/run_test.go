@@ -37,6 +37,8 @@ const (
 	meanStepsAtANode = 100
 )
 
+func TestMain(m *testing.M) { harness.Main(m) }
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -59,7 +61,11 @@ func chosen[T any](t *testing.T, pattern string, all map[string]T) []string {
 func TestPromisesHoldUnderRandomFaults(t *testing.T) {
 	for i := range *seedCount {
 		t.Run(fmt.Sprint("seed=", *firstSeed+i), func(t *testing.T) {
-			underLoad(t, setup{seed: *firstSeed + i, nodes: *nodeCount, workloads: *onlyWorkloads}, func(r *run) { r.wreakHavoc(chosen(t, *onlyFaults, faults()), *length) })
+			s := setup{seed: *firstSeed + i, nodes: *nodeCount, workloads: *onlyWorkloads}
+			if s.seed%2 == 1 { // more commands end in doubt, and fewer clients sit a fault out
+				s.flags = []string{"--request-timeout", "600ms"}
+			}
+			underLoad(t, s, func(r *run) { r.wreakHavoc(chosen(t, *onlyFaults, faults()), *length) })
 		})
 	}
 }
