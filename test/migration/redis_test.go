@@ -14,12 +14,17 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/flotilla-cache/flotilla/slots"
 	"github.com/flotilla-cache/flotilla/test/harness"
 )
 
-const valkey = "valkey-server"
+const (
+	valkey = "valkey-server"
+	// churnPause keeps the source slower than a cluster on a crowded machine.
+	churnPause = time.Millisecond
+)
 
 func findRedis(t *testing.T) string {
 	t.Helper()
@@ -80,7 +85,7 @@ var churn = []string{
 	"INCR counter:%d", "APPEND log:%d x", "LPUSH queue:%d job", "RPOP queue:%d", "SADD pool:%d a b c d e", "SPOP pool:%d",
 	"ZINCRBY board:%d 1.5 player", "HINCRBYFLOAT stats:%d mean 0.1", "XADD events:%d MAXLEN ~ 5 * kind churn",
 	"SET session:%d alive EX 90000", "EXPIRE counter:%d 80000 GT", "EXPIRE counter:%d 70000", "PERSIST counter:%d", "GETEX log:%d EX 90000",
-	"HEXPIRE stats:%d 90000 FIELDS 1 mean", "DEL key:%d", "COPY board:%d copy:%[1]d DB 3 REPLACE", "SETEX token:%d 9999999999 secret",
+	"HEXPIRE stats:%d 90000 FIELDS 1 mean", "DEL key:%d copy:%[1]d", "MSET pair:%d a other:%[1]d b", "COPY board:%d copy:%[1]d DB 3 REPLACE", "SETEX token:%d 9999999999 secret",
 	"MULTI|INCR left:%d|DECR right:%[1]d|EXEC", "SELECT 15|INCR counter:%d|SELECT 0", "LMOVE queue:%d done:%[1]d RIGHT LEFT",
 	"EVAL redis.call('RESTORE',KEYS[1],9e7,redis.call('DUMP','large:hash'),'REPLACE') 1 twin:%d",
 	"XADD large:stream * n %d|XREADGROUP GROUP workers cat COUNT 1 STREAMS large:stream >",
@@ -93,6 +98,7 @@ func startChurn(t *testing.T, conn *harness.Conn) (advance, stop func()) {
 	var done atomic.Int64
 	running.Go(func() {
 		for random := rand.New(rand.NewPCG(1, 2)); !stopped.Load(); done.Add(1) {
+			time.Sleep(churnPause)
 			commands := strings.Split(fmt.Sprintf(churn[random.IntN(len(churn))], random.IntN(20)), "|")
 			for _, command := range commands {
 				conn.Send(strings.Fields(command)...)

@@ -18,19 +18,22 @@ import (
 	"github.com/flotilla-cache/flotilla/slots"
 )
 
-// follower applies one server's writes, in order and each once. It cannot repeat
-// one whose outcome is unknown, so that ends the import.
+// windowBytes is how much of a backlog is scheduled at once.
+const windowBytes = 1 << 20
+
+// follower applies one server's writes, each once. It cannot repeat one whose
+// outcome is unknown, so that ends the import.
 //
-// It takes up a transaction only once it has all of it, but sends it as a plain
-// pipeline. That is many times faster across shards, and nobody reads them yet.
+// It takes up a transaction only once it has all of it, but sends it as plain
+// commands. That is many times faster across shards, and nobody reads them yet.
 type follower struct {
 	*job
 	replica *replica
 	table   *command.Table
 	parser  resp.Parser
 	db      int
-	// pending are commands of db, whose arguments may point into the input.
-	pending []request
+	// pending has arguments that point into the input.
+	pending schedule
 }
 
 func newFollower(j *job, r *replica) *follower {
@@ -43,8 +46,8 @@ func (f *follower) run(ctx context.Context) error {
 	var input []byte
 	var whole, parsed int // What follows whole is part of a transaction or of a command.
 	for inTransaction := false; ; {
-		input = slices.Grow(input, bufferBytes)
-		n, err := f.replica.backlog.Read(input[len(input) : len(input)+bufferBytes])
+		input = slices.Grow(input, windowBytes)
+		n, err := f.replica.backlog.Read(input[len(input) : len(input)+windowBytes])
 		if err != nil {
 			return err
 		}
@@ -107,8 +110,7 @@ func (f *follower) apply(ctx context.Context, name string, args [][]byte) error 
 	case err != nil:
 		return f.refuse(foreignKind{"write", fmt.Sprintf("by the command %.40q", strings.ToUpper(name))}, args)
 	case name == "select":
-		err := f.flush(ctx)
-		f.db, _ = strconv.Atoi(string(args[1]))
+		f.db, err = strconv.Atoi(string(args[1]))
 		return err
 	case name == "flushall" || name == "flushdb":
 		return f.empty(ctx, name)
@@ -120,8 +122,30 @@ func (f *follower) apply(ctx context.Context, name string, args [][]byte) error 
 		return f.restore(args)
 	}
 	f.held.postponeCommand(name, args)
-	f.pending = append(f.pending, requestOf(args))
+	f.plan(spec, args)
 	return nil
+}
+
+// plan schedules a write, cut up by key where that changes nothing.
+func (f *follower) plan(spec *command.Spec, args [][]byte) {
+	var keys [][]byte
+	switch name := spec.Name; {
+	case name == "del" || name == "unlink":
+		for _, key := range args[1:] {
+			f.pending.add(f.db, request{name, key}, key)
+		}
+		return
+	case name == "mset" && len(args)%2 == 1:
+		for pair := range slices.Chunk(args[1:], 2) {
+			f.pending.add(f.db, request{"SET", pair[0], pair[1]}, pair[0])
+		}
+		return
+	case name != "sort" && !spec.Is(command.Script): // Those may use keys that they do not name.
+		for _, key := range spec.Keys(args, nil) {
+			keys = append(keys, args[key.Index])
+		}
+	}
+	f.pending.add(f.db, requestOf(args), keys...)
 }
 
 func requestOf(args [][]byte) request {
@@ -143,20 +167,18 @@ func (f *follower) refuse(kind foreignKind, args [][]byte) error {
 }
 
 func (f *follower) flush(ctx context.Context) error {
-	if len(f.pending) == 0 {
-		return nil
-	}
-	f.written.Store(true)
 	harmless := ""
 	if f.SkipUnsupported {
 		harmless = "no such key" // That of a RENAME may have been skipped.
 	}
-	if _, err := f.ask(ctx, f.db%keyspace.Databases, f.pending, harmless); err != nil {
-		return fmt.Errorf("cannot apply the source's writes: %w", err)
-	}
-	f.followed.Add(int64(len(f.pending)))
-	f.pending = nil
-	return nil
+	return f.pending.run(func(db int, requests []request) error {
+		f.written.Store(true)
+		if _, err := f.ask(ctx, db, requests, harmless); err != nil {
+			return fmt.Errorf("cannot apply the source's writes: %w", err)
+		}
+		f.followed.Add(int64(len(requests)))
+		return nil
+	})
 }
 
 // empty removes what the server has removed. In a cluster that is its slots alone.
@@ -165,7 +187,7 @@ func (f *follower) empty(ctx context.Context, name string) error {
 	if name == "flushdb" && f.db >= keyspace.Databases {
 		return nil
 	} else if owned == nil {
-		f.pending = append(f.pending, request{name})
+		f.pending.add(f.db%keyspace.Databases, request{name})
 		return nil
 	}
 	if err := f.flush(ctx); err != nil {
@@ -213,6 +235,6 @@ func (f *follower) restore(args [][]byte) error {
 		r.Deadline += time.Now().UnixMilli()
 	}
 	r = f.held.postponeRecord(r)
-	f.pending = append(f.pending, request{"RESTORE", r.Name, r.Deadline, r.Payload(), "REPLACE", "ABSTTL"})
+	f.pending.add(f.db, request{"RESTORE", r.Name, r.Deadline, r.Payload(), "REPLACE", "ABSTTL"}, r.Name)
 	return nil
 }

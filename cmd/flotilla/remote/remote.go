@@ -18,7 +18,7 @@ const (
 	dialTimeout = 10 * time.Second
 	// A connection that has been idle for trustedIdleTime is tried before it is used.
 	trustedIdleTime = time.Second
-	maxIdle         = 16
+	maxIdle         = 64
 )
 
 // ErrNil is the error of reading a nil reply as a value.
