@@ -54,6 +54,8 @@ type Config struct {
 	ElectionTimeout time.Duration `group:"Tuning" default:"300ms" help:"How long a leader may be silent before it is replaced."`
 	LogRetention    size.Bytes    `group:"Tuning" default:"64mb" help:"Least growth of a shard's Raft log between two snapshots."`
 
+	Kubernetes Kubernetes `group:"Kubernetes (the Helm chart sets these)" embed:""`
+
 	Logging Logging `group:"Logging" embed:""`
 
 	dataless bool
@@ -118,7 +120,7 @@ func (c *Config) Check() error {
 	case c.LogRetention < minRetentionBytes:
 		return fmt.Errorf("--log-retention must be at least %dkb", minRetentionBytes>>10)
 	}
-	return nil
+	return c.Kubernetes.check(c.Name)
 }
 
 func (c *Config) forCluster(secret string, log *slog.Logger) cluster.Config {

@@ -26,6 +26,7 @@ func (c *proxyCommand) Help() string {
 func trimProxyFlags(parser *kong.Kong) error {
 	aboutData := []string{
 		"data-dir", "expect", "replicas", "shards", "durability", "maxmemory", "maxmemory-policy", "log-retention", "replace-after",
+		"kubernetes-statefulset", "kubernetes-drain-timeout",
 	}
 	for _, command := range parser.Model.Children {
 		if command.Name != "proxy" {

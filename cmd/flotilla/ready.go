@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -11,9 +12,10 @@ import (
 	"github.com/flotilla-cache/flotilla/node"
 )
 
-// readyCommand is for images that have no curl. It shares the node's own variable.
+// readyCommand is for images that have no curl. It shares the node's own variables.
 type readyCommand struct {
 	HTTPListen node.Address `default:"127.0.0.1:9121" help:"The node's HTTP address."`
+	TLSCert    string       `name:"tls-cert" placeholder:"FILE" help:"The node's certificate. If it is set, the node is asked by HTTPS."`
 }
 
 func (c *readyCommand) Run(ctx context.Context) error {
@@ -27,7 +29,12 @@ func (c *readyCommand) Run(ctx context.Context) error {
 		request.URL.Host = net.JoinHostPort("127.0.0.1", request.URL.Port())
 		request.Host = request.URL.Host
 	}
-	response, err := new(http.Transport).RoundTrip(request) // so that no proxy is asked
+	if c.TLSCert != "" {
+		request.URL.Scheme = "https"
+	}
+	// Nothing secret is sent, and a certificate seldom names the loopback address.
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return fmt.Errorf("cannot reach a node at %s (--http-listen): %w", request.URL.Host, err)
 	}

@@ -21,11 +21,19 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err := c.Node.Check(); err != nil {
 		return err
 	}
-	n, err := node.Open(c.Node, version(), c.Node.Logging.Logger(os.Stderr))
+	log := c.Node.Logging.Logger(os.Stderr)
+	if err := c.Node.LearnZone(ctx, log); err != nil {
+		return err
+	}
+	n, err := node.Open(c.Node, version(), log)
 	if err != nil {
 		return err
 	}
-	go node.GovernMemory(ctx, n)
-	err = n.Run(ctx)
+	governing, stopGoverning := context.WithCancel(context.Background())
+	go node.GovernMemory(governing, n)
+	if err = n.Run(ctx); err == nil && ctx.Err() != nil {
+		n.LeaveIfSurplus()
+	}
+	stopGoverning()
 	return errors.Join(err, n.Stop())
 }
