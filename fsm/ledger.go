@@ -82,7 +82,7 @@ func (p *Prepared) appendTo(dst []byte) []byte {
 }
 
 func readPrepared(in *wire.Reader) Prepared {
-	return Prepared{slots.Shard(in.Uvarint()), in.Strings(), in.Bool(), in.Varint(), slices.Clone(in.Bytes())}
+	return Prepared{slots.Shard(in.Uvarint()), in.Strings(), in.Bool(), in.Varint(), wire.Append(nil, in.Bytes())}
 }
 
 // ledger is the replicated state beside the keys. What its maps and slices
@@ -122,7 +122,7 @@ func (l *ledger) isNew(id BatchID) bool {
 }
 
 func (l *ledger) record(id BatchID, outcome []byte) {
-	l.Sessions[id.Session] = Session{id.Sequence, slices.Clone(outcome)}
+	l.Sessions[id.Session] = Session{id.Sequence, wire.Append(nil, outcome)}
 }
 
 // Session returns the record of a session, if it is open.

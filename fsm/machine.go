@@ -9,7 +9,7 @@ package fsm
 
 import (
 	"fmt"
-	"slices"
+	"runtime"
 
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
@@ -132,7 +132,12 @@ func (m *Machine) assemble(kind recordKind, data []byte) []byte {
 	case kind == middlePiece:
 		m.ledger.Pieces = append(pieces, data) //nolint:gocritic // the field was cleared above
 	case kind == lastPiece:
-		return slices.Concat(append(pieces, data)...)
+		entry := make([]byte, 0, len(pieces)*RecordBytes+len(data))
+		for _, piece := range pieces {
+			entry = append(entry, piece...)
+			runtime.Gosched()
+		}
+		return append(entry, data...)
 	}
 	return nil
 }

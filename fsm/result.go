@@ -100,7 +100,7 @@ func (r *Result) AppendTo(dst []byte) []byte {
 	for i, end := range r.Ends {
 		dst = wire.AppendCount(dst, end-r.start(i))
 	}
-	return append(dst, r.Replies.Buf...)
+	return wire.Append(dst, r.Replies.Buf)
 }
 
 // Decode reads what AppendTo wrote, and copies the replies.

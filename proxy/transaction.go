@@ -7,6 +7,7 @@ import (
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/internal/resp"
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
 const (
@@ -83,7 +84,7 @@ func (c *conn) enqueue(cmd *fsm.Command) {
 	}
 	text, args := make([]byte, 0, size), make([][]byte, len(cmd.Args))
 	for i, arg := range cmd.Args {
-		text = append(text, arg...)
+		text = wire.Append(text, arg)
 		args[i] = slices.Clip(text[len(text)-len(arg):])
 	}
 	t.queued = append(t.queued, fsm.Command{Spec: cmd.Spec, Args: args, Keys: slices.Clone(cmd.Keys), Slot: cmd.Slot})

@@ -1,10 +1,11 @@
 package peer
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
 // Kind selects the handler of a message or call. Kinds 1 to 15 belong to the
@@ -42,7 +43,7 @@ type Request struct {
 func (r Request) Reply(payload []byte) {
 	switch {
 	case r.local != nil:
-		r.local(bytes.Clone(payload), nil)
+		r.local(wire.Append(nil, payload), nil)
 	case r.call != 0:
 		if r.session.send(header{frame: frameReply, call: r.call}, payload) != nil {
 			_ = r.session.send(header{frame: frameDropped, call: r.call}, nil)
@@ -106,6 +107,6 @@ func (l *Links) loopBack(kind Kind, payload []byte, done func([]byte, error)) er
 	if handler == nil {
 		return ErrUnhandled
 	}
-	handler(Request{From: l.network.Self(), Payload: bytes.Clone(payload), local: done})
+	handler(Request{From: l.network.Self(), Payload: wire.Append(nil, payload), local: done})
 	return nil
 }

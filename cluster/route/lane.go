@@ -172,7 +172,7 @@ func (l *lane) seal() bool {
 		l.request = l.header.AppendTo(l.request)
 	}
 	for _, t := range l.tickets {
-		l.request = append(l.request, t.encoded...)
+		l.request = wire.Append(l.request, t.encoded)
 	}
 	return true
 }

@@ -138,7 +138,7 @@ func (e *evaluator) evaluate(c call, batch protocol.Batch, programs []byte, wait
 		}
 	}
 	if len(e.unit.effects) == 0 && !batch.Repeated {
-		s.answerUnderLease(c, slices.Clone(e.encoded))
+		s.answerUnderLease(c, wire.Append(nil, e.encoded))
 		return true
 	}
 	s.entry.Evaluated(batch.ID, e.unit.effects, e.encoded)

@@ -257,7 +257,7 @@ func (s *sequencer) answerUnderLease(c call, body []byte) {
 // send sends answers, outside the lock, and returns the list emptied.
 func (s *sequencer) send(answers []answer) []answer {
 	for _, a := range answers {
-		s.reply = append(append(s.reply[:0], byte(a.status)), a.body...)
+		s.reply = wire.Append(append(s.reply[:0], byte(a.status)), a.body)
 		a.Reply(s.reply)
 	}
 	if cap(s.reply) > fsm.RecordBytes {

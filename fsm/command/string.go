@@ -2,11 +2,11 @@ package command
 
 import (
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/flotilla-cache/flotilla/fsm/blob"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
 func stringRows() []Spec {
@@ -86,7 +86,7 @@ func (c *Call) replyString(v *keyspace.Value) {
 
 func (c *Call) replySubstring(text blob.Blob, start, end int) {
 	c.Reply.BulkHeader(end - start)
-	c.Reply.Buf = slices.Grow(c.Reply.Buf, end-start+len("\r\n"))
+	c.Reply.Buf = wire.Grow(c.Reply.Buf, end-start+len("\r\n"))
 	for _, piece := range text.Pieces(start, end) {
 		c.Reply.Raw(piece)
 	}

@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	"github.com/tidwall/redcon"
+
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
 // Version is a protocol version.
@@ -27,7 +29,7 @@ type Writer struct {
 func (w *Writer) RESP3() bool { return w.Version == V3 }
 
 // Raw appends a reply that is already encoded.
-func (w *Writer) Raw(reply []byte) { w.Buf = append(w.Buf, reply...) }
+func (w *Writer) Raw(reply []byte) { w.Buf = wire.Append(w.Buf, reply) }
 
 // OK writes +OK.
 func (w *Writer) OK() { w.Buf = redcon.AppendOK(w.Buf) }

@@ -7,6 +7,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
 const (
@@ -135,8 +137,8 @@ func (in *Input) resize(size int) {
 	if in.account.set(&in.charged, size-minInputBytes); size <= pipelineBytes {
 		in.account.endTurn()
 	}
-	buf := make([]byte, size)
-	in.buf, in.start, in.end = buf, 0, copy(buf, in.Bytes())
+	buf := wire.Append(make([]byte, 0, size), in.Bytes())
+	in.buf, in.start, in.end = buf[:size], 0, len(buf)
 }
 
 func (in *Input) read() error {
