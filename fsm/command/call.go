@@ -24,6 +24,7 @@ type Call struct {
 	source  rand.PCG
 	random  *rand.Rand
 	scratch []byte
+	counts  *recentCounts
 	wait    Wait
 	blocked bool
 }

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"github.com/zeebo/xxh3"
+
 	"github.com/flotilla-cache/flotilla/fsm/hll"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 )
@@ -81,12 +83,36 @@ func pfcount(c *Call) error {
 	}
 	var count int64
 	if sketch != nil {
-		if count, err = sketch.Count(); err != nil {
+		if count, err = c.countSketch(sketch); err != nil {
 			return errCorruptSketch
 		}
 	}
 	c.Reply.Int(count)
 	return nil
+}
+
+// recentCounts does the job of the count that Redis caches in a sketch, which a
+// read cannot write here. It goes by a sketch's content, so nothing can make an
+// entry stale, and hashing is many times quicker than counting.
+type recentCounts [256]struct {
+	content xxh3.Uint128
+	count   int64
+}
+
+func (c *Call) countSketch(sketch hll.Sketch) (int64, error) {
+	if c.counts == nil {
+		c.counts = new(recentCounts)
+	}
+	content := xxh3.Hash128Seed(sketch, c.Seed())
+	recent := &c.counts[content.Lo%uint64(len(c.counts))]
+	if recent.content != content {
+		count, err := sketch.Count()
+		if err != nil {
+			return 0, err
+		}
+		recent.content, recent.count = content, count
+	}
+	return recent.count, nil
 }
 
 func countUnion(c *Call) error {

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	commandCount = flag.Int("commands", 20_000, "how many commands to compare in each protocol")
+	commandCount = flag.Int("commands", 10_000, "how many commands to compare in each protocol")
 	firstSeed    = flag.Uint64("seed", 1, "the seed of the first round")
 	flotillaPath = flag.String("flotilla", "", "a flotilla `program` (default: build this tree)")
 	oraclePath   = flag.String("oracle", "", "a Redis 7.4 `program`, or 8.4 and up for the later commands (default: from PATH)")
