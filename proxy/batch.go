@@ -72,9 +72,10 @@ func (c *conn) accept(args [][]byte) {
 	if publishing != b.publishing {
 		c.runBatch()
 	}
-	if b.commands, b.publishing = append(b.commands, cmd), publishing; len(b.commands) == maxBatchCommands {
+	if b.commands, b.publishing = append(b.commands, cmd), publishing; len(b.commands) >= c.held.batchCommands {
 		c.runBatch()
 		b.release()
+		c.pace()
 	}
 }
 

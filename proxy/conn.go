@@ -135,7 +135,7 @@ func (c *conn) serveInput() {
 	c.out.Hold()
 	received := 0
 	c.refreshUser()
-	if !c.greeted {
+	if c.pace(); !c.greeted {
 		c.greet()
 	}
 	for !c.closing {

@@ -11,9 +11,11 @@ import (
 )
 
 const (
-	// idleTime is how long a connection keeps buffers of over keptBytes unused.
+	// idleTime is how long a connection keeps buffers of keptBytes or more unused.
 	idleTime  = 2 * time.Second
-	keptBytes = 16 << 10
+	keptBytes = 4 << 10
+	// tightBatchCommands bounds a batch, and so its replies, while the budget is tight.
+	tightBatchCommands = 32
 	// nameOverheadBytes is what a subscription or a watched key costs beyond its text.
 	nameOverheadBytes = 256
 	// maxRefusals bounds the connections that are being told that there is no room.
@@ -127,6 +129,8 @@ type holdings struct {
 	subscribedBytes, watchedBytes int
 	// shedDue says that the read deadline is set for idleTime.
 	shedDue bool
+	// batchCommands is how many commands fill a batch.
+	batchCommands int
 }
 
 // charge brings the connection's part of the budget up to date, and returns how
@@ -145,10 +149,20 @@ func (c *conn) charge() (spareBytes int) {
 	return spareBytes + c.in.SpareBytes()
 }
 
+// pace sizes the next batch, between two.
+func (c *conn) pace() {
+	if c.held.batchCommands = maxBatchCommands; !c.server.budget.Tight() {
+		return
+	}
+	if c.held.batchCommands = tightBatchCommands; c.data.HeldBytes() > sendBytes {
+		c.data.Shed()
+	}
+}
+
 // settleMemory follows the answers to all that was read.
 func (c *conn) settleMemory() {
 	switch spareBytes := c.charge(); {
-	case spareBytes <= keptBytes:
+	case spareBytes < keptBytes:
 	case c.server.budget.Tight():
 		c.shed()
 	case !c.held.shedDue:

@@ -1,0 +1,227 @@
+package access
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/flotilla-cache/flotilla/test/harness"
+)
+
+var (
+	connections = flag.Int("connections", 300, "how many connections TestConnectionsLeaveNothingBehind opens at once")
+	overload    = flag.Duration("overload", 2*time.Second, "how long TestOverloadSlowsClientsDown lasts")
+)
+
+const (
+	mebibyte = 1 << 20
+	// clientMemory is the budget of these tests' nodes.
+	clientMemory = "32mb"
+)
+
+// gauge reads a metric of a node.
+func gauge(t *testing.T, node *harness.Node, name string) int {
+	t.Helper()
+	body, err := node.Get("/metrics")
+	check(t, err)
+	match := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(body)
+	if match == nil {
+		t.Fatalf("/metrics has no %s", name)
+	}
+	value, err := strconv.ParseFloat(string(match[1]), 64)
+	check(t, err)
+	return int(value)
+}
+
+func goroutines(t *testing.T, node *harness.Node) int { return gauge(t, node, "go_goroutines") }
+
+// usedMiB is the memory that the Go runtime has from the system and has not given back.
+func usedMiB(t *testing.T, node *harness.Node) int {
+	return (gauge(t, node, "go_memstats_sys_bytes") - gauge(t, node, "go_memstats_heap_released_bytes")) / mebibyte
+}
+
+func TestInputPastALimitIsRefusedWhileOthersAreServed(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, "--password", "word", "--max-client-memory", clientMemory)
+	user := func() *harness.Conn {
+		conn := node.Dial()
+		conn.Must("AUTH", "word")
+		return conn
+	}
+	other, chunk := user(), strings.Repeat("x", mebibyte)
+	other.Must("SET", "large", chunk)
+	bulk := fmt.Sprintf("$%d\r\n%s\r\n", len(chunk), chunk)
+	for _, c := range []struct {
+		name, start string
+		// next, if set, is sent until the connection ends.
+		next          func(i int) string
+		guest, silent bool
+		want          string
+	}{
+		{name: "arguments before AUTH", start: "*11\r\n", guest: true, want: "ERR Protocol error: unauthenticated multibulk length"},
+		{name: "argument before AUTH", start: "*2\r\n$16385\r\n", guest: true, want: "unauthenticated bulk length"},
+		{name: "arguments", start: "*16777217\r\n", want: "invalid multibulk length"},
+		{name: "argument", start: "*2\r\n$536870913\r\n", want: "invalid bulk length"},
+		{name: "inline", start: chunk[:70_000], want: "too big inline request"},
+		{name: "request", start: "*900\r\n", next: func(int) string { return bulk }, silent: true},
+		{name: "transaction", start: "MULTI\r\n", next: func(int) string { return "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n" + bulk }, silent: true},
+		{name: "replies", next: func(int) string { return strings.Repeat("GET large\r\n", 100) }, silent: true},
+		{name: "watches", next: func(i int) string { return fmt.Sprint("WATCH ", i, chunk[:60_000], "\r\n") }, silent: true},
+		{name: "subscriptions", next: func(i int) string { return fmt.Sprint("SUBSCRIBE ", i, chunk[:60_000], "\r\n") }, silent: true},
+	} {
+		conn, began := node.Dial(), time.Now()
+		if !c.guest {
+			conn.Must("AUTH", "word")
+		}
+		check(t, conn.SetWriteDeadline(time.Now().Add(harness.Patience)))
+		_, err := io.WriteString(conn, c.start)
+		for i := 0; c.next != nil && err == nil; i++ {
+			if _, err = io.WriteString(conn, c.next(i)); i%16 == 0 {
+				other.Expect("OK", "SET", "served", c.name)
+			}
+		}
+		if got := expectClosed(t, conn); !c.silent && !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
+		other.Expect("OK", "SET", "served", c.name)
+		t.Logf("%s: refused after %v", c.name, time.Since(began).Round(time.Millisecond))
+	}
+	awaitLog(node, "--max-client-memory", 1)
+	expectError(t, other, "pattern is limited", "KEYS", chunk[:9000])
+	expectError(t, other, "pattern is limited", "PSUBSCRIBE", chunk[:9000])
+	expectError(t, other, "limited to 262144 bytes", "ACL", "SETUSER", "ada", "~"+chunk)
+	expectError(t, other, "exceeds maximum", "SETRANGE", "k", "536870912", "x")
+	expectError(t, other, "memory limit", "EVAL", "return string.rep('x', 2^30)", "0")
+	expectError(t, other, "time limit", "EVAL", "while true do end", "0")
+	other.Expect("2", "DBSIZE")
+}
+
+func TestLargeRequestsTakeTurns(t *testing.T) {
+	t.Parallel()
+	node, value := startNode(t, "--max-client-memory", clientMemory), strings.Repeat("x", 3*mebibyte)
+	var writers sync.WaitGroup
+	for range 24 {
+		conn := node.Dial()
+		writers.Go(func() {
+			if _, err := conn.Do("EXISTS", value); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	writers.Wait()
+}
+
+func TestStrangersMakeWayAndThenTheNodeIsFull(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, "--password", "word", "--max-clients", "3")
+	var strangers, users []*harness.Conn
+	for range 3 {
+		strangers = append(strangers, node.Dial())
+		expectError(t, strangers[len(strangers)-1], "NOAUTH", "PING")
+	}
+	for _, stranger := range strangers {
+		users = append(users, node.Dial())
+		users[len(users)-1].Expect("OK", "AUTH", "word")
+		expectClosed(t, stranger)
+	}
+	expectError(t, node.Dial(), "ERR max number of clients reached", "AUTH", "word")
+	users[0].Expect("[maxclients 3]", "CONFIG", "GET", "maxclients")
+
+	users[1].Must("SUBSCRIBE", "news")
+	users[0].Expect("OK", "CONFIG", "SET", "timeout", "1")
+	expectClosed(t, users[0])
+	expectClosed(t, users[2])
+	users[1].Expect("[pong ]", "PING")
+}
+
+func TestConnectionsLeaveNothingBehind(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, "--max-client-memory", clientMemory)
+	node.Dial().Must("SET", "value", strings.Repeat("x", 1000))
+	before, peaks := goroutines(t, node), []int{}
+	for round := range 4 {
+		conns := make([]*harness.Conn, *connections)
+		for i := range conns {
+			conns[i] = node.Dial()
+			conns[i].Send("INCR", "count")
+			for range 20 {
+				conns[i].Send("GET", "value")
+			}
+			check(t, conns[i].Flush())
+		}
+		for _, conn := range conns {
+			check(t, conn.Drain(21))
+		}
+		peaks = append(peaks, usedMiB(t, node))
+		t.Logf("round %d: %d goroutines and %d MiB with %d connections", round, goroutines(t, node), peaks[round], len(conns))
+		for _, conn := range conns {
+			check(t, conn.Close())
+		}
+		harness.Eventually(t, "the goroutines to end", func() error {
+			if now := goroutines(t, node); now > before+5 {
+				return fmt.Errorf("%d are left, from %d", now, before)
+			}
+			return nil
+		})
+	}
+	// Garbage may double what a connection holds, with its stack: some 20 KiB.
+	if bound := 128 + *connections*40>>10; slices.Max(peaks) > bound {
+		t.Errorf("the node took %v MiB, over %d", peaks, bound)
+	}
+	node.Dial().Expect(strconv.Itoa(4**connections), "GET", "count")
+}
+
+// The clients send without pause, and read at a fixed low rate. So they always
+// ask for far more than they get, on any machine, and the test needs little CPU.
+func TestOverloadSlowsClientsDown(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t, patient(3, "--max-client-memory", "128mb", "--log-retention", "4mb"))
+	keys, node, value := cluster.WaitSettled().Keys("key"), cluster.Nodes[0], strings.Repeat("x", 2000)
+	other := node.Dial()
+	var pipeline strings.Builder
+	for _, key := range keys {
+		other.Must("SET", key, value)
+		fmt.Fprintf(&pipeline, "SET %s %s\r\nINCR %[1]s:count\r\n%[3]s", key, value, strings.Repeat("GET "+key+"\r\n", 50))
+	}
+	var stop atomic.Bool
+	var received atomic.Int64
+	var clients sync.WaitGroup
+	for range 24 {
+		conn := node.Dial()
+		clients.Go(func() {
+			for err := error(nil); err == nil; {
+				_, err = io.WriteString(conn, pipeline.String())
+			}
+		})
+		clients.Go(func() {
+			defer conn.Close()
+			for buffer := make([]byte, 32<<10); !stop.Load(); time.Sleep(100 * time.Millisecond) {
+				n, err := conn.Read(buffer)
+				if received.Add(int64(n)); err != nil {
+					t.Errorf("a client that kept reading was dropped: %v", err)
+					return
+				}
+			}
+		})
+	}
+	var memory, tasks []int
+	for range 20 {
+		time.Sleep(*overload / 20)
+		other.Expect("OK", "SET", "served", "yes")
+		memory, tasks = append(memory, usedMiB(t, node)), append(tasks, goroutines(t, node))
+	}
+	stop.Store(true)
+	clients.Wait()
+	t.Logf("%d MiB of replies were read; MiB in use: %v; goroutines: %v", received.Load()/mebibyte, memory, tasks)
+	if slices.Max(memory) > 512 || slices.Max(tasks) > tasks[0]+100 {
+		t.Errorf("MiB in use were %v, and goroutines %v", memory, tasks)
+	}
+}
