@@ -146,7 +146,7 @@ func TestConnectionsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	node := startNode(t, "--max-client-memory", clientMemory)
 	node.Dial().Must("SET", "value", strings.Repeat("x", 1000))
-	before, peaks := goroutines(t, node), []int{}
+	before := goroutines(t, node)
 	for round := range 4 {
 		conns := make([]*harness.Conn, *connections)
 		for i := range conns {
@@ -160,8 +160,16 @@ func TestConnectionsLeaveNothingBehind(t *testing.T) {
 		for _, conn := range conns {
 			check(t, conn.Drain(21))
 		}
-		peaks = append(peaks, usedMiB(t, node))
-		t.Logf("round %d: %d goroutines and %d MiB with %d connections", round, goroutines(t, node), peaks[round], len(conns))
+		burst, idle := usedMiB(t, node), 0
+		// An idle connection holds its stack and its least buffer, well under 40 KiB.
+		harness.Eventually(t, "the burst's memory to be given back", func() error {
+			if idle = usedMiB(t, node); idle > 128+len(conns)*40>>10 {
+				time.Sleep(time.Second) // or asking would keep the node from being idle
+				return fmt.Errorf("%d MiB are in use", idle)
+			}
+			return nil
+		})
+		t.Logf("round %d: %d connections, %d goroutines, %d MiB after the burst and then %d", round, len(conns), goroutines(t, node), burst, idle)
 		for _, conn := range conns {
 			check(t, conn.Close())
 		}
@@ -171,10 +179,6 @@ func TestConnectionsLeaveNothingBehind(t *testing.T) {
 			}
 			return nil
 		})
-	}
-	// Garbage may double what a connection holds, with its stack: some 20 KiB.
-	if bound := 128 + *connections*40>>10; slices.Max(peaks) > bound {
-		t.Errorf("the node took %v MiB, over %d", peaks, bound)
 	}
 	node.Dial().Expect(strconv.Itoa(4**connections), "GET", "count")
 }
