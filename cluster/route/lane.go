@@ -2,6 +2,7 @@ package route
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -156,8 +157,9 @@ func (l *lane) seal() bool {
 	for ; count < len(l.queue) && (count == 0 || size+len(l.queue[count].encoded) <= fsm.RecordBytes); count++ {
 		size += len(l.queue[count].encoded)
 	}
+	clear(l.tickets) // or they would keep closed connections in memory
 	l.tickets = append(l.tickets[:0], l.queue[:count]...)
-	l.queue = l.queue[:copy(l.queue, l.queue[count:])]
+	l.queue = slices.Delete(l.queue, 0, count)
 	busy := count > 0 || l.bulky
 	l.busy = busy
 	l.mu.Unlock()
