@@ -30,7 +30,7 @@ func TestIoredisAndRedisCLIFindTheirWayThroughARebalanceAndAFailover(t *testing.
 	for mode, addresses := range map[string][]string{"cluster": seeds, "sentinel": sentinels} {
 		workers["ioredis "+mode] = scriptWorker{harness.Start(t, "ioredis", harness.Command("node", append([]string{"testdata/ioredis.js", mode}, addresses...)...))}
 	}
-	workers["redis-cli"] = startWorker(t, "cli", func(key, value string) (last string, err error) {
+	workers["redis-cli"] = startWorker("cli", func(key, value string) (last string, err error) {
 		// It takes one address and never retries, so a dead node sends it to the next.
 		for _, seed := range seeds {
 			host, port, _ := net.SplitHostPort(seed)

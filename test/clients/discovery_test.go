@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,12 +19,16 @@ import (
 type worker interface {
 	// progress counts the rounds so far, or says why there will be no more.
 	progress() (int, error)
+	Kill()
 }
 
 // disrupt takes a cluster through a rebalance and a failover, and after each
 // step waits for every worker to get on.
 func disrupt(t *testing.T, cluster *harness.Cluster, workers map[string]worker) {
 	t.Helper()
+	for _, w := range workers {
+		defer w.Kill() // before the nodes go, for which it would wait
+	}
 	advance := func(when string) {
 		t.Helper()
 		for name, w := range workers {
@@ -79,6 +82,13 @@ const keysPerRound = 16
 type goWorker struct {
 	rounds  atomic.Int64
 	failure atomic.Pointer[error]
+	stopped atomic.Bool
+	running sync.WaitGroup
+}
+
+func (w *goWorker) Kill() {
+	w.stopped.Store(true)
+	w.running.Wait()
 }
 
 func (w *goWorker) progress() (int, error) {
@@ -88,13 +98,11 @@ func (w *goWorker) progress() (int, error) {
 	return int(w.rounds.Load()), nil
 }
 
-// startWorker repeats write, which returns what a key holds after it, until the test ends.
-func startWorker(t *testing.T, name string, write func(key, value string) (string, error)) worker {
+// startWorker repeats write, which returns what a key holds after it, until it is killed.
+func startWorker(name string, write func(key, value string) (string, error)) worker {
 	w := new(goWorker)
-	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
-	running.Go(func() {
-		for ; t.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
+	w.running.Go(func() {
+		for ; !w.stopped.Load(); time.Sleep(20 * time.Millisecond) {
 			value := strconv.FormatInt(w.rounds.Load(), 10)
 			for i := range keysPerRound {
 				if got, err := write(fmt.Sprint(name, i), value); got != value {
@@ -114,10 +122,10 @@ func TestGoRedisFindsItsWayThroughARebalanceAndAFailover(t *testing.T) {
 	// Its timeouts are for a busy machine. Its retries are the defaults.
 	byCluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: seeds, Password: "word", ReadTimeout: time.Minute})
 	bySentinel := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "app", SentinelAddrs: sentinels, Password: "word", ReadTimeout: time.Minute})
-	ctx, workers := context.WithoutCancel(t.Context()), map[string]worker{}
+	ctx, workers := t.Context(), map[string]worker{}
 	for name, client := range map[string]redis.UniversalClient{"cluster": byCluster, "sentinel": bySentinel} {
 		t.Cleanup(func() { _ = client.Close() })
-		workers[name] = startWorker(t, name, func(key, value string) (string, error) {
+		workers[name] = startWorker(name, func(key, value string) (string, error) {
 			if err := client.Set(ctx, key, value, 0).Err(); err != nil {
 				return "", err
 			}
