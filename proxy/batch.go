@@ -19,16 +19,40 @@ const (
 	keptArguments = 8 * maxBatchCommands
 )
 
-// batch is the commands that have been read and will run together: data
-// commands, or else publications. They point into the connection's input.
+// batch is the commands that have been read and will run together, all of one
+// kind. They point into the connection's input.
 type batch struct {
-	commands   []fsm.Command
-	publishing bool
+	commands []fsm.Command
+	kind     batchKind
 
 	args     [][]byte
 	keys     []command.KeyPos
 	messages []bus.Message
 	counts   []int
+	ids      []int64
+}
+
+type batchKind uint8
+
+const (
+	// unbatched commands run alone.
+	unbatched batchKind = iota
+	dataBatch
+	publishBatch
+	snowflakeBatch
+)
+
+func batchKindOf(cmd *fsm.Command) batchKind {
+	switch spec := cmd.Spec; {
+	case spec.Is(command.Blocking):
+	case isData(spec):
+		return dataBatch
+	case spec.Is(command.PubSub) && program.IsPublish(cmd):
+		return publishBatch
+	case len(cmd.Args) == 1 && spec.Name == snowflakeCommand:
+		return snowflakeBatch
+	}
+	return unbatched
 }
 
 func (b *batch) parse(parser *resp.Parser, input []byte) (args [][]byte, size int, err error) {
@@ -63,16 +87,16 @@ func (c *conn) accept(args [][]byte) {
 		return
 	}
 	cmd := b.command(spec, args)
-	publishing := spec.Is(command.PubSub) && program.IsPublish(&cmd)
-	if !c.atEase() || !publishing && (!isData(spec) || spec.Is(command.Blocking)) || c.screened && !c.passes(&cmd) {
+	kind := batchKindOf(&cmd)
+	if !c.atEase() || kind == unbatched || c.screened && !c.passes(&cmd) {
 		alone := cmd // so that only this path allocates
 		c.runAlone(&alone, nil)
 		return
 	}
-	if publishing != b.publishing {
+	if kind != b.kind {
 		c.runBatch()
 	}
-	if b.commands, b.publishing = append(b.commands, cmd), publishing; len(b.commands) >= c.held.batchCommands {
+	if b.commands, b.kind = append(b.commands, cmd), kind; len(b.commands) >= c.held.batchCommands {
 		c.runBatch()
 		b.release()
 		c.pace()
@@ -93,16 +117,25 @@ func (c *conn) runBatch() {
 	if b.commands = commands[:0]; len(commands) == 0 || !c.begin(commands) {
 		return
 	}
-	if b.publishing {
-		c.tellMonitors(commands)
-		failure := c.publish(commands)
-		for i := range commands {
-			c.observed.tally.Note(commands[i].Spec, failure)
-		}
-	} else {
+	switch b.kind {
+	case publishBatch:
+		c.runHere(commands, (*conn).publish)
+	case snowflakeBatch:
+		c.runHere(commands, (*conn).snowflakeEach)
+	default:
 		c.runData(commands)
 	}
 	c.end(commands)
+}
+
+// runHere runs a batch that needs no shard. run returns the error that it gave
+// as every reply, or nil.
+func (c *conn) runHere(commands []fsm.Command, run func(*conn, []fsm.Command) []byte) {
+	c.tellMonitors(commands)
+	failure := run(c, commands)
+	for i := range commands {
+		c.observed.tally.Note(commands[i].Spec, failure)
+	}
 }
 
 func (c *conn) runData(commands []fsm.Command) {

@@ -1,18 +1,23 @@
 package proxy
 
 import (
+	"slices"
+
 	"github.com/flotilla-cache/flotilla/cluster/ids"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/internal/resp"
 )
 
-// maxSnowflakes take a node about 25 ms.
-const maxSnowflakes = 100_000
+const (
+	snowflakeCommand = "id.snowflake"
+	// maxSnowflakes take a node about 25 ms.
+	maxSnowflakes = 100_000
+)
 
 func idHandlers() map[string]handler {
 	return map[string]handler{
-		"id.snowflake": (*conn).snowflake, "id.decode": (*conn).decodeSnowflake,
+		snowflakeCommand: (*conn).snowflake, "id.decode": (*conn).decodeSnowflake,
 		"id.suspend": func(c *conn, _ *fsm.Command) error { return c.ok(c.data.Catalog.Update(ids.Suspend())) },
 		"id.resume":  func(c *conn, _ *fsm.Command) error { return c.ok(c.data.Catalog.Update(ids.Resume())) },
 	}
@@ -38,6 +43,24 @@ func (c *conn) snowflake(cmd *fsm.Command) error {
 		c.reply.Array(len(made))
 	}
 	for _, id := range made {
+		c.reply.BulkInt(id)
+	}
+	return nil
+}
+
+// snowflakeEach answers a pipeline of ID.SNOWFLAKE with one look at the clock.
+func (c *conn) snowflakeEach(commands []fsm.Command) []byte {
+	b := &c.batch
+	b.ids = slices.Grow(b.ids[:0], len(commands))[:len(commands)]
+	if err := c.server.Cluster.Snowflakes().Fill(b.ids); err != nil {
+		var failure resp.Writer
+		failure.Error(err.Error())
+		for range commands {
+			c.reply.Raw(failure.Buf)
+		}
+		return failure.Buf
+	}
+	for _, id := range b.ids {
 		c.reply.BulkInt(id)
 	}
 	return nil

@@ -34,7 +34,7 @@ var ErrClosed = errors.New("the log is closed")
 // Options tune a Log. A zero field takes its default.
 type Options struct {
 	SegmentBytes int64 // the size that segments grow to; 8 MiB
-	CacheBytes   int64 // bounds the synced entries kept in memory; 8 MiB
+	CacheBytes   int64 // bounds the synced entries kept in memory; 2.5 MiB, for two full entries
 	// Syncs, if set, counts how long each write and its sync took.
 	Syncs *histogram.Histogram
 }

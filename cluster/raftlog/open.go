@@ -18,7 +18,7 @@ import (
 // and leaves the segments as they were.
 func Open(dir disk.Dir, options Options) (*Log, error) {
 	options.SegmentBytes = cmp.Or(options.SegmentBytes, 8<<20)
-	options.CacheBytes = cmp.Or(options.CacheBytes, 8<<20)
+	options.CacheBytes = cmp.Or(options.CacheBytes, 5<<19)
 	l := &Log{dir: dir, options: options, sealed: true, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
 	if err := l.load(); err != nil {
 		l.closeFiles()

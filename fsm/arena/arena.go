@@ -22,13 +22,14 @@ const (
 	maxPages  = 1 << (32 - indexBits)
 
 	// Up to fineLimit, classes are four bytes apart. From there each doubling
-	// has sixteen, until a page holds under coarseCells. Up to maxCell, there is
-	// then a class for each number of cells.
+	// has eight, until a page holds under coarseCells. Up to maxCell, there is
+	// then a class for each number of cells. More classes would round up less, but
+	// each keeps a partly empty page.
 	fineLimit   = 256
 	fineClasses = fineLimit/4 + 1
 	maxCell     = 32 << 10
 	coarseCells = 32
-	classCount  = fineClasses + 16*4 + coarseCells - pageSize/maxCell
+	classCount  = fineClasses + 8*4 + coarseCells - pageSize/maxCell
 
 	// ownPage is the class of a cell above maxCell, which lives on the Go heap
 	// and so takes a whole number of its pages.
@@ -77,14 +78,14 @@ func classOf(size int) (class, cellSize int) {
 	if size > maxCell {
 		return ownPage, (size + heapPageSize - 1) &^ (heapPageSize - 1)
 	}
-	shift := bits.Len(uint(size-1)) - 5
+	shift := bits.Len(uint(size-1)) - 4
 	steps := (size-1)>>shift + 1
 	if cellSize = steps << shift; cellSize > pageSize/coarseCells {
 		// With few cells to a page, only sizes that fill it are worth a class.
 		cells := pageSize / ((size + 3) &^ 3)
 		return classCount - 1 - (cells - pageSize/maxCell), pageSize / cells &^ 3
 	}
-	return fineClasses + (shift-4)*16 + steps - 17, cellSize
+	return fineClasses + (shift-5)*8 + steps - 9, cellSize
 }
 
 // CellSize returns the size of the cell that Alloc gives for size bytes.

@@ -15,7 +15,7 @@ import (
 
 // worthwhileShare is the part of all pages that a compaction must free. It pays
 // for the owner's walk over all references.
-const worthwhileShare = 16
+const worthwhileShare = 32
 
 // StartCompaction reports whether compacting is worthwhile, and if so starts.
 func (a *Arena) StartCompaction() bool {

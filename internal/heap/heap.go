@@ -22,7 +22,7 @@ const (
 	programBytes = 28 << 20
 	// leastHeadroomBytes and a share of the live heap are always left for garbage:
 	// a limit at or below the live heap would have the collector run without pause.
-	leastHeadroomBytes = 12 << 20
+	leastHeadroomBytes = 8 << 20
 	headroomShare      = 16
 
 	interval = 50 * time.Millisecond
