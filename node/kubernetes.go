@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// apiPatience is how long the API server may fail to answer.
-	apiPatience = 10 * time.Second
-	retryPause  = 500 * time.Millisecond
+	// zonePatience is how long a start waits for the API server.
+	zonePatience = 20 * time.Second
+	retryPause   = 500 * time.Millisecond
 )
 
 // Kubernetes holds the flags that the Helm chart sets. Without them a node never
@@ -57,7 +57,9 @@ func (c *Config) LearnZone(ctx context.Context, log *slog.Logger) error {
 	if c.Kubernetes.Node == "" || c.Zone != "" {
 		return nil
 	}
-	err := retry(ctx, apiPatience, func(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, zonePatience)
+	defer cancel()
+	err := retry(ctx, func(ctx context.Context) (err error) {
 		c.Zone, err = c.Kubernetes.client().Zone(ctx, c.Kubernetes.Node)
 		return err
 	})
@@ -79,8 +81,11 @@ func (n *Node) LeaveIfSurplus() {
 	if k.StatefulSet == "" || !n.joined.Load() {
 		return
 	}
+	// Waiting for an answer only delays the stop, while a wrong guess could stop shards.
+	ctx, cancel := context.WithTimeout(context.Background(), k.DrainTimeout)
+	defer cancel()
 	var count int
-	err := retry(context.Background(), apiPatience, func(ctx context.Context) (err error) {
+	err := retry(ctx, func(ctx context.Context) (err error) {
 		count, err = k.client().Replicas(ctx, k.StatefulSet)
 		return err
 	})
@@ -93,20 +98,18 @@ func (n *Node) LeaveIfSurplus() {
 	default:
 		n.log.Info("leaving the cluster, as the StatefulSet has been scaled down", "pods", count)
 		n.drain() // A command that was under way when the membership ended would be in doubt.
-		if err := retry(context.Background(), k.DrainTimeout, n.Leave); err != nil {
+		if err := retry(ctx, n.Leave); err != nil {
 			n.log.Warn("could not leave the cluster, which will replace this node in time", "error", err)
 		}
 	}
 }
 
-// retry repeats try until it succeeds or the time is up, and returns its last error.
-func retry(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
+// retry repeats try until it succeeds or is refused for good, or ctx ends.
+func retry(ctx context.Context, try func(context.Context) error) error {
 	for {
 		err := try(ctx)
-		if err == nil {
-			return nil
+		if err == nil || errors.Is(err, kube.ErrRefused) {
+			return err
 		}
 		select {
 		case <-ctx.Done():

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,9 +19,12 @@ import (
 )
 
 const (
-	requestTimeout = 3 * time.Second
+	requestTimeout = 15 * time.Second
 	maxAnswerBytes = 4 << 20
 )
+
+// ErrRefused means that the object is gone, or the account may no longer read it.
+var ErrRefused = errors.New("refused")
 
 // Client is a service account's way to an API server.
 type Client struct {
@@ -87,8 +91,12 @@ func get[T any](ctx context.Context, c Client, answer *T, path ...string) error 
 		return fmt.Errorf("GET %s: %w", address, err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	switch response.StatusCode {
+	case http.StatusOK:
+		return json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(answer)
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
+		return fmt.Errorf("GET %s: %w: %s", address, ErrRefused, response.Status)
+	default:
 		return fmt.Errorf("GET %s: %s", address, response.Status)
 	}
-	return json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(answer)
 }

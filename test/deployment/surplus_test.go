@@ -15,11 +15,22 @@ import (
 	"github.com/flotilla-cache/flotilla/test/harness"
 )
 
-// startMockAPI returns the flags that lead a node to a stand-in for Kubernetes.
+// deleted is the count of a StatefulSet that is gone.
+const deleted = -1
+
+// startMockAPI returns the flags that lead a node to a stand-in for an overloaded Kubernetes.
 func startMockAPI(t *testing.T, count *atomic.Int64) []string {
+	var requests atomic.Int64
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /apis/apps/v1/namespaces/shop/statefulsets/cache/scale", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `{"spec": {"replicas": %d}}`, count.Load())
+		switch {
+		case requests.Add(1)%2 == 1:
+			w.WriteHeader(http.StatusTooManyRequests)
+		case count.Load() == deleted:
+			w.WriteHeader(http.StatusNotFound)
+		default:
+			fmt.Fprintf(w, `{"spec": {"replicas": %d}}`, count.Load())
+		}
 	})
 	routes.HandleFunc("GET /api/v1/nodes/worker", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"metadata": {"labels": {"topology.kubernetes.io/zone": "east"}}}`)
@@ -58,8 +69,8 @@ func TestOnlySurplusPodsLeave(t *testing.T) {
 		}
 	}
 
-	// A restart, a stop of everything, and too few pods for three replicas.
-	for _, pods := range []int64{5, 0, 2} {
+	// A restart, a stop of everything, an uninstall, and too few pods for three replicas.
+	for _, pods := range []int64{5, 0, deleted, 2} {
 		count.Store(pods)
 		if last.Terminate(); strings.Contains(last.Log(), "leaving the cluster") {
 			t.Fatalf("the last node left at a count of %d", pods)
