@@ -102,6 +102,10 @@ func (f *follower) apply(ctx context.Context, name string, args [][]byte) error 
 	switch name {
 	case "ping", "replconf", "multi", "exec", "publish", "spublish":
 		return nil
+	case "xidmprecord", "xcfgset":
+		return nil // They are about idempotent producers, whose records a snapshot loses too.
+	case "xadd":
+		args = withoutProducer(args)
 	case "restore-asking":
 		return errResharding
 	}
@@ -124,6 +128,33 @@ func (f *follower) apply(ctx context.Context, name string, args [][]byte) error 
 	f.held.postponeCommand(name, args)
 	f.plan(spec, args)
 	return nil
+}
+
+// withoutProducer drops from an XADD the options of Redis 8 that change nothing here:
+// the source has already left out duplicates, and KEEPREF is what trimming always does.
+func withoutProducer(args [][]byte) [][]byte {
+	for at := 2; at < len(args); {
+		dropped := 0
+		switch option := string(bytes.ToLower(args[at])); option {
+		case "keepref":
+			dropped = 1
+		case "idmpauto":
+			dropped = 2
+		case "idmp":
+			dropped = 3
+		case "maxlen", "minid", "limit":
+			if at++; at < len(args) && (is(args[at], "=") || is(args[at], "~")) {
+				at++
+			}
+			at++
+		case "nomkstream":
+			at++
+		default:
+			return args
+		}
+		args = slices.Delete(args, min(at, len(args)), min(at+dropped, len(args)))
+	}
+	return args
 }
 
 // plan schedules a write, cut up by key where that changes nothing.
