@@ -105,7 +105,10 @@ func Open(config Config) (*Node, error) {
 	}
 	n.reports = poll.NewTopic(n.desk, "replicas", func(struct{}) status.Report {
 		leader, _ := membership.Group().Leader()
-		return status.Report{Replicas: n.shards.Replicas(), MetadataLeader: leader.Node, MetadataDown: membership.ReplicaDown()}
+		return status.Report{
+			Replicas: n.shards.Replicas(), MetadataLeader: leader.Node, MetadataDown: membership.ReplicaDown(),
+			Vitals: status.VitalsOf(environment.Stats),
+		}
 	})
 	n.steward = &steward.Steward{
 		Meta: membership, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,

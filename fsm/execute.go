@@ -120,6 +120,7 @@ func (m *Machine) executeOne(r *Runner, c *Command, run *Run, now int64, result 
 	}
 	r.seed++
 	request := c.Request(run.DB, now, r.seed)
+	request.NoTouch = run.NoTouch
 	report := m.run(r, c, &request, &result.Replies)
 	if report.NeedsLog {
 		return NeedsLog

@@ -63,6 +63,8 @@ func (c *Command) AppendTo(dst []byte) []byte {
 type Run struct {
 	DB      int
 	Version resp.Version
+	// NoTouch keeps the reads from counting as uses of their keys.
+	NoTouch bool
 	// Client is the connection's cluster-wide id.
 	Client uint64
 	// Since, if not zero, is the AsOf of an earlier read. The commands then do
@@ -76,7 +78,7 @@ type Run struct {
 
 // AppendTo appends the run's encoding.
 func (r *Run) AppendTo(dst []byte) []byte {
-	dst = append(dst, byte(r.DB), byte(r.Version))
+	dst = wire.AppendBool(append(dst, byte(r.DB), byte(r.Version)), r.NoTouch)
 	dst = binary.AppendUvarint(binary.AppendUvarint(dst, r.Client), r.Since)
 	dst = wire.AppendCount(binary.AppendUvarint(dst, uint64(r.Share)), len(r.Commands))
 	for i := range r.Commands {
@@ -100,7 +102,7 @@ type Decoder struct {
 // Run decodes what Run.AppendTo wrote.
 func (d *Decoder) Run(in *wire.Reader) Run {
 	d.Reset()
-	run := Run{DB: readDB(in), Version: resp.Version(in.Byte()), Client: in.Uvarint(), Since: in.Uvarint(), Share: slots.Share(in.Uvarint())}
+	run := Run{DB: readDB(in), Version: resp.Version(in.Byte()), NoTouch: in.Bool(), Client: in.Uvarint(), Since: in.Uvarint(), Share: slots.Share(in.Uvarint())}
 	for range in.Count() {
 		d.commands = append(d.commands, Command{})
 		if d.decode(in, &d.commands[len(d.commands)-1]); in.Err() != nil {

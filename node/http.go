@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/status"
+	"github.com/flotilla-cache/flotilla/node/dashboard"
+	"github.com/flotilla-cache/flotilla/node/metrics"
 )
 
 const (
@@ -23,6 +25,10 @@ func (n *Node) newHTTPServer() *http.Server {
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.HandleFunc("GET /readyz", n.serveReady)
 	routes.HandleFunc("GET /status", n.serveStatus)
+	routes.Handle("GET /metrics", metrics.Handler(metrics.Source{
+		Cluster: n.cluster, Version: n.version, DataDir: n.config.DataDir, Joined: n.joined.Load, Ready: n.Ready,
+	}))
+	routes.Handle("GET /", dashboard.Handler())
 	return &http.Server{
 		Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpIdleTime,
 		ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),

@@ -3,7 +3,9 @@ package proxy
 import (
 	"bytes"
 	"encoding/json"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/flotilla-cache/flotilla/cluster/catalog"
@@ -57,21 +59,32 @@ func (c *conn) configGet(cmd *fsm.Command) error {
 	for _, setting := range catalog.Settings() {
 		if slices.ContainsFunc(cmd.Args[2:], func(pattern []byte) bool { return glob.Match(bytes.ToLower(pattern), []byte(setting.Name)) }) {
 			c.reply.BulkString(setting.Name)
-			switch {
-			case setting.Name == catalog.MaxMemory:
-				c.reply.BulkInt(c.server.Cluster.Budget().Bytes())
-			case setting.Name == catalog.MaxClients:
-				c.reply.BulkInt(int64(c.server.maxClients()))
-			case setting.Name == catalog.RequirePass && !view.Users.Default().NeedsNoPassword():
-				c.reply.BulkString("(redacted)")
-			default:
-				c.reply.BulkString(view.Setting(setting.Name))
-			}
+			c.reply.BulkString(c.setting(view, setting.Name))
 			count++
 		}
 	}
 	c.reply.Wrap(start, (*resp.Writer).Map, count)
 	return nil
+}
+
+// setting returns a parameter's value, of which some depend on the node.
+func (c *conn) setting(view *catalog.View, name string) string {
+	host, port, _ := net.SplitHostPort(c.socket.LocalAddr().String())
+	switch {
+	case name == catalog.MaxMemory:
+		return strconv.FormatInt(c.server.Cluster.Budget().Bytes(), 10)
+	case name == catalog.MaxClients:
+		return strconv.Itoa(c.server.maxClients())
+	case name == catalog.RequirePass && !view.Users.Default().NeedsNoPassword():
+		return "(redacted)"
+	case name == "bind":
+		return host
+	case name == "port":
+		return port
+	case name == "appendonly" && c.server.Cluster.Meta().State().Memory:
+		return "no"
+	}
+	return view.Setting(name)
 }
 
 func (c *conn) configSet(cmd *fsm.Command) error {

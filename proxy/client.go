@@ -27,15 +27,16 @@ type profile struct {
 	version                          resp.Version
 	channels, patterns, shardChannel int
 	// queued is -1 outside MULTI.
-	queued, queuedBytes, watched        int
-	unparsedBytes                       int
-	tracks, broadcasts, monitors, stale bool
+	queued, queuedBytes, watched                 int
+	unparsedBytes                                int
+	tracks, broadcasts, monitors, stale, noTouch bool
 }
 
 func clientHandlers() map[string]handler {
 	return map[string]handler{
 		"client|setinfo": (*conn).clientSetInfo, "client|reply": (*conn).clientReply, "client|unblock": (*conn).clientUnblock,
 		"client|list": (*conn).clientList, "client|kill": (*conn).clientKill, "client|pause": (*conn).clientPause, "client|unpause": (*conn).clientUnpause,
+		"client|no-touch": func(c *conn, cmd *fsm.Command) error { return c.ok(setSwitch(&c.data.NoTouch, cmd.Args[2])) },
 		"client|no-evict": func(c *conn, cmd *fsm.Command) error { return c.ok(setSwitch(&c.profile.noEvict, cmd.Args[2])) },
 		"client|id": func(c *conn, _ *fsm.Command) error {
 			c.reply.Int(int64(c.id))
@@ -105,6 +106,7 @@ func (c *conn) show() {
 		p.channels, p.patterns, p.shardChannel = s.Len(bus.Channels), s.Len(bus.Patterns), s.Len(bus.ShardChannels)
 	}
 	p.monitors = c.monitoring != nil
+	p.noTouch = c.data.NoTouch
 	c.countAs(stats.Subscribers, c.listening.Load())
 	c.countAs(stats.Watchers, p.watched > 0)
 	c.mu.Lock()
@@ -122,9 +124,9 @@ func (c *conn) snapshot() (p profile, blocked bool) {
 func (c *conn) describe() string {
 	p, blocked := c.snapshot()
 	var flags []byte
-	for i, set := range []bool{p.monitors, c.listening.Load(), p.queued >= 0, blocked, p.tracks, c.redirect.broken.Load(), p.broadcasts, p.stale, p.noEvict} {
+	for i, set := range []bool{p.monitors, c.listening.Load(), p.queued >= 0, blocked, p.tracks, c.redirect.broken.Load(), p.broadcasts, p.stale, p.noEvict, p.noTouch} {
 		if set {
-			flags = append(flags, "OPxbtRBre"[i])
+			flags = append(flags, "OPxbtRBreT"[i])
 		}
 	}
 	last, redirect, unread := "NULL", int64(-1), c.out.Unread()

@@ -85,6 +85,7 @@ func newConn(s *Server, p *port, tcp *net.TCPConn, id uint64) (*conn, error) {
 	c := &conn{server: s, port: p, id: id, socket: tcp, link: link, in: link.In, out: link.Out, opened: time.Now()}
 	c.data = wave.Client{Backend: p.backend, Connection: c, ID: id}
 	c.reply, c.observed.stripe = &c.replies, s.backend.Stats.Stripe()
+	c.out.Sending = func(bytes int) { c.observed.stripe.Add(stats.OutputBytes, bytes) }
 	c.setVersion(resp.V2)
 	c.logOut()
 	c.show()

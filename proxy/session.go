@@ -96,6 +96,7 @@ func (c *conn) reset(*fsm.Command) error {
 	c.endTransaction()
 	c.stopTracking()
 	c.stopMonitoring()
+	c.data.NoTouch = false
 	c.unsubscribeAll()
 	c.takePushes()
 	c.setVersion(resp.V2)

@@ -57,6 +57,8 @@ func activeSettings() []Setting {
 		{"appendfsync", "always", nil},
 		{"save", "", nil},
 		{"cluster-enabled", "no", nil},
+		{"bind", "127.0.0.1", nil},
+		{"port", "6379", nil},
 	}
 }
 

@@ -123,13 +123,14 @@ type Config struct {
 	Logger        *slog.Logger
 
 	openDir func(path string) (disk.Dir, error)
+	nameOf  func(peer.NodeID) string
 	syncs   *histogram.Histogram
 }
 
 func (c Config) withDefaults() Config {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, DefaultSnapshotBytes)
-	c.Logger = cmp.Or(c.Logger, slog.Default()).With("group", c.Group)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.openDir == nil {
 		c.openDir = disk.OpenDir
 	}

@@ -23,6 +23,9 @@ type Dial func(ctx context.Context, node peer.NodeID) (net.Conn, error)
 
 // Host owns a node's replicas, at most one of each group.
 type Host struct {
+	// NameOf gives the log a node's name. Set it before any replica opens.
+	NameOf func(peer.NodeID) string
+
 	dial  Dial
 	syncs histogram.Histogram
 
@@ -32,7 +35,9 @@ type Host struct {
 }
 
 // NewHost returns a Host with no replicas.
-func NewHost(dial Dial) *Host { return &Host{dial: dial, groups: map[uint64]*Group{}} }
+func NewHost(dial Dial) *Host {
+	return &Host{NameOf: peer.NodeID.String, dial: dial, groups: map[uint64]*Group{}}
+}
 
 // Syncs returns how long the shards' logs have taken to reach the disk.
 func (h *Host) Syncs() histogram.Counts { return h.syncs.Read() }
@@ -43,7 +48,7 @@ func (h *Host) Open(config Config) (*Group, error) {
 	if err := h.reserve(config.Group); err != nil {
 		return nil, err
 	}
-	config.syncs = &h.syncs
+	config.nameOf, config.syncs = h.NameOf, &h.syncs
 	g, err := open(h, config.withDefaults())
 	if err != nil {
 		h.release(config.Group)

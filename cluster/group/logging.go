@@ -43,7 +43,7 @@ func (l *leaderLog) report(g *Group) {
 	}
 	term := g.raft.CurrentTerm()
 	if leader != l.leader || term != l.term || l.warned {
-		g.logger.Info("leader elected", "leader", leader.String(), "term", term, "self", leader == g.config.Self)
+		g.logger.Info("leader elected", "leader", g.config.nameOf(leader.Node), "term", term)
 	}
 	*l = leaderLog{leader: leader, term: term, seen: g.now()}
 }

@@ -124,6 +124,14 @@ func (c *Cluster) listen() (err error) {
 	c.host = group.NewHost(func(ctx context.Context, node peer.NodeID) (net.Conn, error) {
 		return c.network.Dial(ctx, node, peer.ServiceRaft)
 	})
+	c.host.NameOf = func(node peer.NodeID) string {
+		if state := c.State(); state != nil {
+			if member, found := state.Member(node); found {
+				return member.Name
+			}
+		}
+		return node.String()
+	}
 	c.network.Handle(peer.ServiceRaft, func(conn net.Conn, _ peer.NodeID) { c.host.Serve(conn) })
 	c.links = peer.NewLinks(c.network, c.config.ElectionTimeout)
 	c.links.Watch(peer.Hooks{Up: c.noteLink, Down: c.noteLink})

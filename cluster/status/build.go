@@ -43,7 +43,7 @@ func describeNode(member meta.MemberStatus, reports map[peer.NodeID]Report) Node
 	}
 	report, answered := reports[member.ID]
 	if answered {
-		node.State, node.metadataDown = Up, report.MetadataDown
+		node.State, node.Vitals, node.metadataDown = Up, report.Vitals, report.MetadataDown
 	} else if member.Connected {
 		node.State = Silent
 	}

@@ -19,6 +19,7 @@ type Report struct {
 	MetadataLeader peer.NodeID
 	// MetadataDown means that a fault of the disk has stopped its replica of the metadata.
 	MetadataDown bool
+	Vitals       *Vitals
 }
 
 // Replica is what a node says of its replica of one shard.
@@ -112,7 +113,8 @@ type Node struct {
 	Keys      int  `json:"keys"`
 	UsedBytes int  `json:"used_bytes"`
 	// MaxBytes is its budget, or zero if it has yet to publish one.
-	MaxBytes int64 `json:"max_bytes"`
+	MaxBytes int64   `json:"max_bytes"`
+	Vitals   *Vitals `json:"vitals,omitempty"`
 
 	id           peer.NodeID
 	metadataDown bool

@@ -44,7 +44,7 @@ func (c *Coordinator) readUnlocked(p *protocol.Program, out *protocol.Outcome) b
 func (c *Coordinator) readShares(p *protocol.Program, plan *spread.Plan, tickets, earlier []route.Ticket) bool {
 	var done sync.WaitGroup
 	for i, share := range plan.Shares {
-		run := fsm.Run{DB: p.DB, Version: p.Version, Client: p.Client, Share: plan.Slots.Share(share.Shard), Commands: share.Commands}
+		run := fsm.Run{DB: p.DB, Version: p.Version, NoTouch: p.NoTouch, Client: p.Client, Share: plan.Slots.Share(share.Shard), Commands: share.Commands}
 		if earlier != nil {
 			run.Since = earlier[i].Outcome.AsOf
 		}

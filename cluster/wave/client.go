@@ -54,6 +54,7 @@ type Client struct {
 	DB      int
 	Version resp.Version
 	Tracked bool
+	NoTouch bool
 	// Stale lets reads go to the nearest replica.
 	Stale bool
 	// Permissions are those of a restricted user, for its scripts.
@@ -101,7 +102,8 @@ func (c *Client) Run(commands []fsm.Command) {
 }
 
 func (c *Client) program(commands []fsm.Command) protocol.Program {
-	return protocol.Program{Run: fsm.Run{DB: c.DB, Version: c.Version, Client: c.ID, Commands: commands}, Tracked: c.Tracked, Permissions: c.Permissions}
+	run := fsm.Run{DB: c.DB, Version: c.Version, NoTouch: c.NoTouch, Client: c.ID, Commands: commands}
+	return protocol.Program{Run: run, Tracked: c.Tracked, Permissions: c.Permissions}
 }
 
 // settle does what a committed outcome leaves to the connection's node.

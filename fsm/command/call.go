@@ -83,6 +83,8 @@ type Request struct {
 	// leaves the work to the executor.
 	KeyIndex int
 	Slot     slots.Slot
+	// NoTouch is CLIENT NO-TOUCH.
+	NoTouch bool
 }
 
 // Result says how a command went.
@@ -113,6 +115,7 @@ func (x *Executor) Gate() *keyspace.Gate { return &x.call.Gate }
 func (x *Executor) Run(r *Request, w *resp.Writer) Result {
 	c := &x.call
 	c.Begin(r.DB, r.Now)
+	c.Unnoticed = r.NoTouch
 	c.Spec, c.Args, c.Reply, c.seed, c.seeded, c.blocked = r.Spec, r.Args, w, r.Seed, false, false
 	if r.KeyIndex > 0 {
 		c.Hint(r.Args[r.KeyIndex], r.Slot)

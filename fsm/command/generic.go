@@ -57,6 +57,7 @@ func exists(c *Call) error {
 }
 
 func touch(c *Call) error {
+	c.Unnoticed = false
 	return c.replyKeyCount(func(key []byte) bool { return c.ReadAny(key).Exists() })
 }
 

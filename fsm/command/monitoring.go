@@ -41,6 +41,9 @@ func monitoringRows() []Spec {
 			Summary: "Holds back the commands, or the writes, of the clients of all nodes.",
 			Differs: []string{"Keys go on expiring, since shards do that by themselves. A node that is out of reach or starts later is not paused."}},
 		{Name: "client|unpause", Arity: 2, Flags: acts, Summary: "Ends a pause."},
+		{Name: "client|no-touch", Arity: 3, Flags: ownState, Usage: "ON | OFF", Summary: "Keeps the connection's reads from counting as uses, for eviction.",
+			Differs: []string{"Writes still count, and so may reads in a script, a transaction or a command that gathers values from several shards, " +
+				"as those are run again apart from their connection."}},
 		{Name: "client|no-evict", Arity: 3, Flags: acts, Usage: "ON | OFF", Summary: "Sets the connection's flag. No client is ever evicted for memory."},
 
 		{Name: "module", Arity: -2, Summary: "Works on modules, of which there are none."},

@@ -10,6 +10,7 @@ func refusedRows() []Spec {
 		noModules   = "modules are C libraries for Redis's own process"
 		ownReplicas = "the cluster picks its own leaders and replicas; `flotilla import --follow` copies from a Redis"
 		ownMoves    = "the cluster moves keys by itself; DUMP and RESTORE copy one to another server"
+		noStream    = "each shard has its own log, so there is no one stream of writes to follow; `flotilla backup` writes an RDB file"
 		internals   = "it works on Redis's internals"
 	)
 	rows := []Spec{
@@ -22,6 +23,9 @@ func refusedRows() []Spec {
 		{Name: "replicaof", Arity: 3, Flags: offline | Stale, Refusal: ownReplicas},
 		{Name: "slaveof", Arity: 3, Flags: offline | Stale, Refusal: ownReplicas},
 		{Name: "failover", Arity: -1, Flags: offline | Stale, Refusal: ownReplicas},
+		{Name: "sync", Arity: 1, Flags: offline | NoMulti, Refusal: noStream},
+		{Name: "psync", Arity: -3, Flags: offline | NoMulti, Refusal: noStream},
+		{Name: "replconf", Arity: -1, Flags: offline | anyTime | AllowBusy, Refusal: noStream},
 		{Name: "migrate", Arity: -6, Flags: Write, Group: GroupGeneric, ACL: ACLDangerous, Refusal: ownMoves},
 		{Name: "restore-asking", Arity: -4, Flags: Write | DenyOOM, ACL: ACLKeyspace | ACLDangerous, Refusal: ownMoves},
 		{Name: "debug", Arity: -2, Flags: offline | anyTime, Refusal: internals},

@@ -19,6 +19,8 @@ type Gate struct {
 	now    int64
 	report Report
 	dice   uint32
+	// Unnoticed keeps reads from counting as uses of their keys, until the next Begin.
+	Unnoticed bool
 	// hint is the command's first key, whose position is computed only once.
 	hint    []byte
 	hintPos position
@@ -46,7 +48,9 @@ func (g *Gate) Bind(space Space, readOnly bool) {
 }
 
 // Begin starts a command in database db, at now in Unix milliseconds.
-func (g *Gate) Begin(db int, now int64) { g.db, g.now, g.report, g.hint = db, now, Report{}, nil }
+func (g *Gate) Begin(db int, now int64) {
+	g.db, g.now, g.report, g.hint, g.Unnoticed = db, now, Report{}, nil, false
+}
 
 // Hint gives the slot of a key whose bytes stay the same until the next Begin.
 func (g *Gate) Hint(key []byte, slot slots.Slot) {
@@ -133,7 +137,11 @@ func (g *Gate) Inspect(key []byte) Entry {
 
 // ReadAny returns a key's entry, of any type. The value must not be changed.
 func (g *Gate) ReadAny(key []byte) Entry {
-	e := g.find(g.locate(key), g.use())
+	var u use
+	if !g.Unnoticed {
+		u = g.use()
+	}
+	e := g.find(g.locate(key), u)
 	g.countRead(key, e.Exists())
 	return e
 }

@@ -55,6 +55,9 @@ type chunk struct {
 // Between Hold and Release pushes wait, so that none overtakes the reply to a
 // command that has already run, such as SUBSCRIBE or a tracked read.
 type Output struct {
+	// Sending, if set before any use, is told the size of all that goes to the client.
+	Sending func(bytes int)
+
 	conn     *net.TCPConn
 	direct   *nonblock.Writer
 	account  *account
@@ -223,6 +226,9 @@ func giveBuffer(buf []byte) {
 
 // send takes data, and returns an empty buffer to use in its place.
 func (o *Output) send(data []byte, pushBytes int) []byte {
+	if o.Sending != nil {
+		o.Sending(len(data))
+	}
 	if o.sealer == nil || len(data) == 0 || o.err != nil {
 		return o.sendRaw(data, pushBytes)
 	}

@@ -1,4 +1,4 @@
-package test
+package monitoring
 
 import (
 	"fmt"
@@ -43,13 +43,6 @@ func commandStat(calls, rejected, failed int) string {
 	return fmt.Sprintf(`calls=%d,usec=\d+,usec_per_call=[\d.]+,rejected_calls=%d,failed_calls=%d`, calls, rejected, failed)
 }
 
-func expectError(t *testing.T, conn *harness.Conn, part string, args ...string) {
-	t.Helper()
-	if _, err := conn.Do(args...); err == nil || !strings.Contains(err.Error(), part) {
-		t.Errorf("%q gave %v, want an error with %q", args, err, part)
-	}
-}
-
 // watched is a cluster with a connection to each node, and a key in each shard.
 type watched struct {
 	*harness.Cluster
@@ -67,6 +60,7 @@ func TestMonitoringCommandsCoverTheWholeCluster(t *testing.T) {
 	}{
 		{"commands", testCommandCounts}, {"scripts", testScriptCounts}, {"clients", testClientCounts}, {"keys", testKeyCounts},
 		{"slowlog", testSlowLog}, {"latency", testLatency}, {"monitor", testMonitor}, {"pause", testPause},
+		{"no-touch", testNoTouch},
 		{"restart", testCountsSurviveARestart},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -114,6 +108,7 @@ func testCommandCounts(t *testing.T, w watched) {
 		"errorstat_ERR": "count=4", "errorstat_WRONGTYPE": "count=1", "total_error_replies": "5", "total_commands_processed": "17",
 		"keyspace_hits": "3", "keyspace_misses": "1", "rdb_changes_since_last_save": "3",
 		"latency_percentiles_usec_set": `p50=[\d.]+,p99=[\d.]+,p99.9=[\d.]+`, "total_net_input_bytes": `[1-9]\d\d`,
+		"total_net_output_bytes": `[1-9]\d\d`,
 	}))
 	w.b.Expect("OK", "CONFIG", "RESETSTAT")
 	check(t, matchInfo(w.c, map[string]string{"cmdstat_set": "", "errorstat_ERR": "", "keyspace_hits": "0", "total_commands_processed": "1"}))
@@ -262,6 +257,27 @@ func testPause(t *testing.T, w watched) {
 	awaitInfo(t, w.c, map[string]string{"blocked_clients": "0", "connected_clients": "3"})
 	w.a.Expect("OK", "CLIENT", "PAUSE", "20")
 	w.b.Expect("1", "GET", "count")
+}
+
+func testNoTouch(t *testing.T, w watched) {
+	w.configure(t, "maxmemory-policy", "allkeys-lfu")
+	setAll(w.a, w.keys, "value")
+	frequency := func() int64 { return w.c.Must("OBJECT", "FREQ", w.keys[0]).Int }
+	before := frequency()
+	w.b.Expect("OK", "CLIENT", "NO-TOUCH", "ON")
+	for range 20 {
+		w.b.Must("GET", w.keys[0])
+		w.b.Must("MGET", w.keys[0], w.keys[1])
+	}
+	if after := frequency(); after > before {
+		t.Errorf("reads raised the frequency from %d to %d", before, after)
+	}
+	harness.Eventually(t, "TOUCH to count", func() error {
+		if w.b.Must("TOUCH", w.keys[0]); frequency() <= before {
+			return fmt.Errorf("the frequency is still %d", before)
+		}
+		return nil
+	})
 }
 
 func testCountsSurviveARestart(t *testing.T, w watched) {
