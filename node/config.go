@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"strings"
 	"time"
@@ -26,6 +27,9 @@ type Config struct {
 	Name    string `group:"Node" placeholder:"NAME" help:"Name of this node, unique in the cluster. Default: the host name."`
 	Zone    string `group:"Node" placeholder:"ZONE" help:"Failure zone, such as a rack or an availability zone."`
 	DataDir string `group:"Node" default:"flotilla-data" help:"Directory for this node's data and identity."`
+	Config  string `group:"Node" placeholder:"FILE" help:"A redis.conf, for what no flag or variable gives. The log names the directives that are ignored."`
+	// FromConfig is what the command line has read from that file.
+	FromConfig RedisConf `kong:"-"`
 
 	Listen     Address `group:"Addresses" default:"127.0.0.1:6379" help:"Address for Redis clients."`
 	PeerListen Address `group:"Addresses" default:"127.0.0.1:7946" help:"Address for other nodes, TCP and UDP."`
@@ -133,6 +137,7 @@ func (c *Config) forCluster(secret string, log *slog.Logger) cluster.Config {
 			Memory: c.Durability == "memory", ReplaceAfter: c.ReplaceAfter,
 			ElectionTimeout: c.ElectionTimeout, Logger: log,
 		},
+		Settings:          maps.Clone(c.FromConfig.Settings),
 		RequestTimeout:    c.RequestTimeout,
 		LogRetentionBytes: int64(c.LogRetention),
 	}

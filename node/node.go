@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -111,7 +112,7 @@ func (n *Node) whyNotReady() string {
 func (n *Node) Run(ctx context.Context) error {
 	n.log.Info("starting", "version", n.version, "clients", n.clientPorts[0].Addr().String(), "peers", n.PeerAddress(),
 		"http", n.HTTPAddress(), "data", n.config.DataDir)
-	for _, warning := range n.warnings {
+	for _, warning := range slices.Concat(n.warnings, n.config.FromConfig.Warnings) {
 		n.log.Warn(warning)
 	}
 	ctx, fail := context.WithCancelCause(ctx)

@@ -25,7 +25,7 @@ func (c *proxyCommand) Help() string {
 // the rest in common with `flotilla serve`.
 func trimProxyFlags(parser *kong.Kong) error {
 	aboutData := []string{
-		"data-dir", "expect", "replicas", "shards", "durability", "maxmemory", "maxmemory-policy", "log-retention", "replace-after",
+		"config", "data-dir", "expect", "replicas", "shards", "durability", "maxmemory", "maxmemory-policy", "log-retention", "replace-after",
 		"kubernetes-statefulset", "kubernetes-drain-timeout",
 	}
 	for _, command := range parser.Model.Children {

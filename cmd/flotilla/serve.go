@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/flotilla-cache/flotilla/node"
 )
 
@@ -15,6 +17,12 @@ type serveCommand struct {
 func (c *serveCommand) Help() string {
 	return "To found a cluster of three, start each node with the same --join A,B,C --expect 3. " +
 		"To add a node, start it with --join and the peer address of any member."
+}
+
+// BeforeResolve is kong's hook.
+func (c *serveCommand) BeforeResolve(line *kong.Context) (err error) {
+	c.Node.FromConfig, err = readRedisConf(line)
+	return err
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
