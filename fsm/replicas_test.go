@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"strconv"
-	"sync"
 	"testing"
 
 	"github.com/flotilla-cache/flotilla/fsm"
@@ -119,16 +118,7 @@ func TestReplicasOfOneLogAgree(t *testing.T) {
 
 func throughSnapshot(t *testing.T, m *fsm.Machine, log *randomLog) *fsm.Machine {
 	t.Helper()
-	snapshot, err := m.Snapshot(new(sync.Mutex))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer snapshot.Close()
-	var stream bytes.Buffer
-	if err := snapshot.Stream(&stream); err != nil {
-		t.Fatal(err)
-	}
-	restored, err := fsm.Load(log.table, hashSeed, &stream, log.now)
+	restored, err := fsm.Load(log.table, hashSeed, bytes.NewReader(streamOf(t, m)), log.now)
 	if err != nil {
 		t.Fatal(err)
 	}
