@@ -36,6 +36,8 @@ func outcomeOf(err error) outcome {
 		return unknown
 	case code == "UNAVAILABLE" || code == "MISCONF" || code == "EXECABORT" && strings.Contains(string(reply), ": MISCONF "):
 		return notApplied
+	case strings.HasPrefix(string(reply), "ERR Script passed its time limit"): // faults stretch its time too
+		return notApplied
 	}
 	return unexpected
 }

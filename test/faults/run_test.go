@@ -37,8 +37,6 @@ const (
 	meanStepsAtANode = 100
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
-
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
