@@ -45,7 +45,7 @@ func TestDamagedReplicaSaysSoAndIsRebuilt(t *testing.T) {
 	underLoad(t, onThreeNodes(), func(r *run) {
 		status := r.WaitSettled()
 		for range 40 { // enough for every shard to have a snapshot
-			r.writeEverywhere(r.Nodes[0], status, 10<<10)
+			check(t, r.writeEverywhere(r.Nodes[0], status, 10<<10))
 		}
 		for i, suffix := range []string{".snapshot", ".log"} {
 			node := r.Nodes[i]

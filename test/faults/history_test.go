@@ -177,9 +177,9 @@ func (c *client) pipeline(commands ...command) []*operation {
 func (c *client) do(words ...string) *operation { return c.pipeline(words)[0] }
 
 // multi runs commands as a transaction.
-func (c *client) multi(commands ...command) *operation {
+func (c *client) multi(commands ...command) {
 	exchanged := c.exchange(slices.Concat([]command{{"MULTI"}}, commands, []command{{"EXEC"}})...)
-	return c.unwrap("MULTI", exchanged[len(exchanged)-1], commands)
+	c.unwrap("MULTI", exchanged[len(exchanged)-1], commands)
 }
 
 // runCommands runs its arguments, which are commands that each follow their length.
@@ -193,24 +193,25 @@ end
 return replies`
 
 // eval runs commands as a script, which half of the time reveals its keys only as it goes.
-func (c *client) eval(commands ...command) *operation {
+func (c *client) eval(commands ...command) {
 	var keys, arguments []string
 	for _, words := range commands {
 		keys = append(keys, words[1])
 		arguments = append(append(arguments, fmt.Sprint(len(words))), words...)
 	}
 	keys = keys[:len(keys)*c.random.IntN(2)]
-	return c.unwrap("EVAL", c.exchange(slices.Concat(command{"EVAL", runCommands, fmt.Sprint(len(keys))}, keys, arguments))[0], commands)
+	c.unwrap("EVAL", c.exchange(slices.Concat(command{"EVAL", runCommands, fmt.Sprint(len(keys))}, keys, arguments))[0], commands)
 }
 
-func (c *client) atomically(commands ...command) *operation {
+func (c *client) atomically(commands ...command) {
 	if c.random.IntN(2) == 0 {
-		return c.multi(commands...)
+		c.multi(commands...)
+	} else {
+		c.eval(commands...)
 	}
-	return c.eval(commands...)
 }
 
-func (c *client) unwrap(how string, o *operation, commands []command) *operation {
+func (c *client) unwrap(how string, o *operation, commands []command) {
 	o.how, o.commands = how, commands
 	if o.outcome == applied {
 		reply := o.replies[0]
@@ -222,5 +223,4 @@ func (c *client) unwrap(how string, o *operation, commands []command) *operation
 		}
 	}
 	c.history.add(o)
-	return o
 }
