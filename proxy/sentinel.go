@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/bus"
 	"github.com/flotilla-cache/flotilla/cluster/endpoints"
@@ -18,6 +19,10 @@ const (
 	maxAskedNames     = 256
 	maxAskedNameBytes = 256
 )
+
+// primaryGrace is how long a primary may be out of reach and keep its role. A
+// switch makes clients close their connections, which a stall is not worth.
+const primaryGrace = 2 * time.Second
 
 // sentinel is the state of the Sentinel port.
 //
@@ -32,6 +37,9 @@ type sentinel struct {
 	mu      sync.Mutex
 	current endpoints.Endpoint
 	asked   []string
+	// doubt is open while the primary has its grace, which began at lostAt.
+	doubt  chan struct{}
+	lostAt time.Time
 }
 
 // restrict leaves a port only the commands of discovery, which reach no data.
@@ -72,7 +80,7 @@ func (s *sentinel) update() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	nodes, former := s.nodes(), s.current
-	if len(nodes) == 0 {
+	if s.inDoubt() || len(nodes) == 0 {
 		return
 	}
 	if s.current = nodes[0]; former.Node == 0 || former.Ports == s.current.Ports {
@@ -82,6 +90,20 @@ func (s *sentinel) update() {
 		change := fmt.Appendf(nil, "%s %s %d %s %d", name, former.Host, former.Main, s.current.Host, s.current.Main)
 		s.events.Publish([]bus.Message{{Channel: []byte("+switch-master"), Payload: change}}, nil)
 	}
+}
+
+// inDoubt starts and ends the grace. A primary that has said it is stopping gets none.
+func (s *sentinel) inDoubt() bool {
+	lost := s.current.Node != 0 && s.server.directory.Of(s.current.Node).Node == 0
+	switch {
+	case lost && s.doubt == nil:
+		s.doubt, s.lostAt = make(chan struct{}), time.Now()
+		time.AfterFunc(primaryGrace, s.update)
+	case s.doubt != nil && (!lost || time.Since(s.lostAt) >= primaryGrace):
+		close(s.doubt)
+		s.doubt = nil
+	}
+	return s.doubt != nil
 }
 
 func (s *sentinel) primary() endpoints.Endpoint {
@@ -95,6 +117,12 @@ func (s *sentinel) primary() endpoints.Endpoint {
 func (s *sentinel) lookUp(names ...[]byte) (endpoints.Endpoint, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// A client that waits loses less than one that is sent to a dead node.
+	if doubt := s.doubt; doubt != nil {
+		s.mu.Unlock()
+		<-doubt
+		s.mu.Lock()
+	}
 	for _, name := range names {
 		if text := string(name); len(name) <= maxAskedNameBytes && !slices.Contains(s.server.SentinelNames, text) {
 			s.asked = slices.DeleteFunc(s.asked, func(other string) bool { return other == text })
