@@ -77,7 +77,7 @@ func (c *conn) ScriptsRead(keys []string) { c.tracking.tracker.Note(keys) }
 func (c *conn) stopTracking() {
 	if c.tracking.tracker != nil {
 		c.tracking.tracker.Stop()
-		c.tracking = trackingState{}
+		c.tracking, c.data.Caches = trackingState{}, false
 		c.redirect.set(0)
 	}
 }
@@ -104,7 +104,7 @@ func (c *conn) clientTracking(cmd *fsm.Command) error {
 	if c.redirect.set(redirect); t.tracker == nil {
 		t.tracker = c.server.trackers.Start(c.id, &invalidator{conn: c})
 	}
-	t.trackingMode = mode
+	t.trackingMode, c.data.Caches = mode, true
 	t.tracker.Set(tracking.Options{Prefixes: mode.prefixes, NoLoop: mode.noLoop})
 	return c.ok(nil)
 }

@@ -50,7 +50,7 @@ func TestBlockingCommands(t *testing.T) {
 		}
 	})
 
-	t.Run("the first key listed wins", func(t *testing.T) {
+	t.Run("the first key listed wins", func(*testing.T) {
 		keys := status.Keys("first")
 		writer.Must("EVAL", "for _, key in ipairs(KEYS) do redis.call('ZADD', key, 1, 'm') end", "2", keys[0], keys[2])
 		writer.Expect(fmt.Sprintf("[%s m 1]", keys[2]), "BZPOPMIN", keys[1], keys[2], keys[0], "0")

@@ -227,3 +227,33 @@ func TestAWriteWaitsOutALongScriptThatHoldsItsKey(t *testing.T) {
 	load.advance()
 	load.stop()
 }
+
+// TestReadersDoNotExpireAKeyThatAScriptHolds lets a key's deadline pass while a
+// script, for which time stands still, holds it. Others scan and read meanwhile.
+func TestReadersDoNotExpireAKeyThatAScriptHolds(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t, patient())
+	keys, conn := cluster.WaitSettled().Keys("due"), cluster.Nodes[0].Dial()
+	readers := &crowd{t: t}
+	defer readers.stop()
+	for _, command := range [][]string{{"RANDOMKEY"}, {"GET", keys[1]}} {
+		reader := cluster.Nodes[1].Dial()
+		readers.add(func() error {
+			_, err := reader.Do(command...)
+			return err
+		})
+	}
+	const dawdle = `if redis.call('EXISTS', KEYS[2]) == 0 then return 'late' end for i = 1, 300 do redis.call('MGET', unpack(KEYS)) end `
+	for command, ending := range map[string]string{"EVAL": "redis.call('PERSIST', KEYS[2]) ", "EVAL_RO": ""} {
+		for life, reply := 4, "late"; reply == "late"; life *= 2 {
+			conn.Must("SET", keys[1], "kept", "PX", strconv.Itoa(life))
+			reply = harness.Format(conn.Must(command, dawdle+ending+"return redis.call('GET', KEYS[2])", "2", keys[0], keys[1]))
+			if reply != "late" && reply != "kept" {
+				t.Fatalf("%s saw a key, and then read %s", command, reply)
+			}
+		}
+		if ending != "" {
+			conn.Expect("kept", "GET", keys[1])
+		}
+	}
+}

@@ -120,7 +120,7 @@ func (c *cut) head() (since rdb.Version, records []byte) {
 	since, records = rdb.Redis5, rdb.AppendField(nil, "ctime", strconv.FormatInt(c.at.Unix(), 10))
 	sources := c.catalog.Libraries.Sources()
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
-		since, records = rdb.Redis70, rdb.AppendLibrary(records, string(sources[name]))
+		since, records = rdb.Redis70, rdb.AppendLibrary(records, sources[name])
 	}
 	return since, records
 }

@@ -167,6 +167,10 @@ func (l *lane) seal() bool {
 		return false
 	}
 
+	if l.logged() && time.Since(l.sealedAt) > protocol.RecordLifetime/2 {
+		// Had the shard closed the session, a failover would leave this batch in doubt.
+		l.header.ID.Session = 0
+	}
 	l.request, l.sealedAt, l.bulky = protocol.NewRequest(l.request, l.route.shard), time.Now(), false
 	if l.logged() {
 		l.header.ID.Sequence++

@@ -14,14 +14,14 @@ import (
 const patient = time.Minute
 
 // eval runs a source and returns its encoded reply, or why it was dropped.
-func eval(t testing.TB, r *Runner, host Host, source string, args ...string) (string, error) {
+func eval(t testing.TB, r *Runner, host Host, source string) (string, error) {
 	t.Helper()
 	s, err := Compile(source)
 	if err != nil {
 		t.Fatalf("compile: %v", err)
 	}
 	out := &resp.Writer{Version: resp.V2}
-	err = r.Run(s, nil, byteArgs(args...), host, out)
+	err = r.Run(s, nil, nil, host, out)
 	return string(out.Buf), err
 }
 

@@ -58,7 +58,7 @@ func (s *sequencer) admit(c call) (protocol.Batch, []byte, admission) {
 func (s *sequencer) serveQueue(queue []call, add func(call, protocol.Batch, []byte)) []call {
 	left, start := queue[:0], s.entry.Size()
 	for _, c := range queue {
-		if s.entry.Size()-start >= fsm.RecordBytes {
+		if s.entry.Size()-start >= fsm.RecordBytes || s.evaluator.late() {
 			left, s.again = append(left, c), true
 			continue
 		}
@@ -87,7 +87,7 @@ func (s *sequencer) addBatches() {
 func (s *sequencer) addBatch(c call, batch protocol.Batch, runs []byte) {
 	var limits []int
 	for in := wire.NewReader(runs); s.locks.inUse.Load() && in.Len() > 0 && in.Err() == nil; {
-		limits = append(limits, s.locks.limit(s.decoder.Run(&in).Commands))
+		limits = append(limits, s.locks.limit(s.decoder.Run(&in).Commands, true))
 	}
 	s.entry.Batch(batch.ID, limits, runs)
 	s.answerFromRecord(c, batch)

@@ -42,18 +42,27 @@ func (e *evaluator) init(s *sequencer) {
 	e.s, e.interpreter.Environment = s, s.host.Environment
 	e.round = keyspace.NewOverlay(s.machine.Store())
 	e.unit.overlay = keyspace.NewOverlay(e.round)
-	e.unit.overlay.Admit = func(_ int, key []byte) error { return e.admit(key) }
+	e.unit.overlay.Admit = e.admit
 }
 
-func (e *evaluator) admit(key []byte) error {
+func (e *evaluator) admit(db int, key []byte) error {
 	switch {
 	case !e.s.owns(key):
 		return program.Stopped(fsm.Elsewhere)
-	case e.s.locks.inUse.Load() && e.s.locks.held.Refuses(key, e.readOnly):
-		e.blocked = locks.Claim{Keys: []string{string(key)}}
+	case e.s.locks.inUse.Load() && e.s.locks.held.Refuses(key, e.onlyReads(db, key)):
+		e.blocked = locks.Claim{Keys: []string{string(key)}, Shared: e.onlyReads(db, key)}
 		return program.Stopped(fsm.Locked)
 	}
 	return nil
+}
+
+// onlyReads reports whether the unit leaves a key as it is. A read removes one that is due.
+func (e *evaluator) onlyReads(db int, key []byte) bool {
+	if !e.readOnly {
+		return false
+	}
+	_, due := e.s.peek(protocol.Key{DB: db, Name: string(key)})
+	return !due
 }
 
 // Now implements program.Space.
@@ -91,7 +100,9 @@ func (s *sequencer) evaluatePrograms() {
 		if !c.clear && !c.overdue {
 			return false
 		}
-		s.again = true
+		if s.again = true; e.late() {
+			return false
+		}
 		batch, programs, admission := s.admit(c.call)
 		if admission != admitted {
 			return admission == answered
@@ -103,6 +114,9 @@ func (s *sequencer) evaluatePrograms() {
 		e.release()
 	}
 }
+
+// late reports whether programs have had their share of the round.
+func (e *evaluator) late() bool { return e.used && time.Since(e.s.began) > roundTime }
 
 // release drops the round's changes, which the entry will make for real.
 func (e *evaluator) release() {
@@ -133,7 +147,7 @@ func (e *evaluator) evaluate(c call, batch protocol.Batch, programs []byte, wait
 		}
 		if out.Stop = fsm.Unavailable; !waiting.overdue {
 			waiting.claim.Keys = append(waiting.claim.Keys, e.blocked.Keys...)
-			waiting.claim.All = waiting.claim.All || e.blocked.All
+			waiting.claim.All, waiting.claim.Shared = waiting.claim.All || e.blocked.All, waiting.claim.Shared && e.blocked.Shared
 			return false
 		}
 	}
@@ -167,14 +181,14 @@ func (e *evaluator) runProgram(from peer.NodeID, p *protocol.Program) fsm.Stop {
 
 func (e *evaluator) full() bool {
 	return len(e.outcome.Replies.Buf) >= fsm.RoundReplyBytes || len(e.encoded) >= fsm.RoundOutcomeBytes ||
-		len(e.unit.effects) >= fsm.RecordBytes || time.Since(e.s.began) > roundTime
+		len(e.unit.effects) >= fsm.RecordBytes || e.late()
 }
 
 func (e *evaluator) runUnit(from peer.NodeID, p *protocol.Program, unit []fsm.Command) error {
 	e.readOnly, e.unit.now, e.unit.client = program.ReadOnly(unit), e.s.now, p.Client
 	e.unit.program = p
 	for _, key := range p.Watch.Keys {
-		if err := e.admit([]byte(key.Name)); err != nil {
+		if err := e.admit(key.DB, []byte(key.Name)); err != nil {
 			return err
 		}
 	}

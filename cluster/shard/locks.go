@@ -9,7 +9,6 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
 	"github.com/flotilla-cache/flotilla/cluster/spread"
 	"github.com/flotilla-cache/flotilla/fsm"
-	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/slots"
 )
 
@@ -39,7 +38,8 @@ func (t *lockTable) release(claim locks.Claim) {
 }
 
 // limit returns the number of commands before the first that a lock holds back.
-func (t *lockTable) limit(commands []fsm.Command) int {
+// In the log even a read may write, by removing a key that is due.
+func (t *lockTable) limit(commands []fsm.Command, logged bool) int {
 	if !t.inUse.Load() {
 		return len(commands)
 	}
@@ -47,12 +47,11 @@ func (t *lockTable) limit(commands []fsm.Command) int {
 	defer t.mu.RUnlock()
 	for i := range commands {
 		c := &commands[i]
-		writes := c.Spec.Is(command.Write)
-		if spread.Sweeps(c) && (writes || t.held.RefusesWhole()) {
+		if spread.Sweeps(c) && (logged || t.held.RefusesWhole()) {
 			return i
 		}
 		for k := range c.Keys {
-			if t.held.Refuses(c.Key(k), !writes) {
+			if t.held.Refuses(c.Key(k), !logged) {
 				return i
 			}
 		}

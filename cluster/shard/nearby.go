@@ -46,6 +46,14 @@ func (h *Host) ReadStale(shard slots.Shard, run *fsm.Run, result *fsm.Result) bo
 
 func (h *Host) serveStaleRead(request peer.Request) {
 	shard, body := protocol.OpenRequest(request.Payload)
+	if r := h.all()[shard]; r == nil || r.unlocked() {
+		h.answerStaleRead(request, shard, body)
+	} else {
+		go h.answerStaleRead(request, shard, body)
+	}
+}
+
+func (h *Host) answerStaleRead(request peer.Request, shard slots.Shard, body []byte) {
 	r, in := h.runners.Get().(*reader), wire.NewReader(body)
 	run := r.Decoder.Run(&in)
 	if r.result.Reset(run.Version); in.Err() != nil || !h.ReadStale(shard, &run, &r.result) {

@@ -39,7 +39,7 @@ func (s *sequencer) read(runner *fsm.Runner, run *fsm.Run, result *fsm.Result) {
 	how := fsm.Reading{Now: clock.Now().UnixMilli(), Seed: rand.Uint64(), Events: h.Listener.Wanted() & keyspace.Notification}
 	r.mu.RLock()
 	r.followPolicy()
-	how.Limit = s.locks.limit(run.Commands)
+	how.Limit = s.locks.limit(run.Commands, false)
 	r.machine.Read(runner, run, how, result)
 	sound := !r.broken
 	r.mu.RUnlock()
@@ -61,26 +61,43 @@ func (h *Host) serveRead(request peer.Request) {
 	s := h.sequencer(shard)
 	if s == nil {
 		h.redirect(shard, request)
-		return
+	} else if s.replica.unlocked() {
+		s.answerReads(request, body)
+	} else {
+		go s.answerReads(request, body)
 	}
+}
+
+// unlocked reports whether a read would start at once. One that must wait, as
+// behind a slow script, would hold up all that follows it on its link.
+func (r *replica) unlocked() bool {
+	free := r.mu.TryRLock()
+	if free {
+		r.mu.RUnlock()
+	}
+	return free
+}
+
+func (s *sequencer) answerReads(request peer.Request, body []byte) {
+	h := s.host
 	r := h.runners.Get().(*reader)
-	reply := append(r.reply[:0], byte(protocol.OK))
+	r.reply = append(r.reply[:0], byte(protocol.OK))
 	for in := wire.NewReader(body); in.Len() > 0; {
 		run := r.Decoder.Run(&in)
 		if in.Err() != nil {
 			break
 		}
-		if r.result.Reset(run.Version); len(reply) < fsm.RoundOutcomeBytes {
+		if r.result.Reset(run.Version); len(r.reply) < fsm.RoundOutcomeBytes {
 			s.read(&r.Runner, &run, &r.result)
 		} else {
 			r.result.Stop = fsm.Full
 		}
-		reply = r.result.AppendTo(reply)
+		r.reply = r.result.AppendTo(r.reply)
 	}
-	request.Reply(reply)
+	request.Reply(r.reply)
 	r.Decoder.Reset()
-	if r.result.Reset(0); cap(reply) <= fsm.RecordBytes {
-		r.reply = reply
+	if r.result.Reset(0); cap(r.reply) > fsm.RecordBytes {
+		r.reply = nil
 	}
 	h.runners.Put(r)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/route"
 	"github.com/flotilla-cache/flotilla/cluster/spread"
 	"github.com/flotilla-cache/flotilla/fsm"
+	"github.com/flotilla-cache/flotilla/fsm/command"
 )
 
 // readUnlocked answers plain reads without locks, if nothing gets in the way.
@@ -17,7 +18,8 @@ import (
 // been locked since. If not, all held those values at the moment between the two
 // rounds. KEYS and DBSIZE, outside a transaction, promise no such moment.
 func (c *Coordinator) readUnlocked(p *protocol.Program, out *protocol.Outcome) bool {
-	if len(p.Watch.Keys) > 0 || !program.ReadOnly(p.Commands) {
+	blocks := !p.Atomic && p.Commands[0].Spec.Is(command.Blocking)
+	if blocks || len(p.Watch.Keys) > 0 || !program.ReadOnly(p.Commands) {
 		return false
 	}
 	plan := spread.NewPlan(p.Commands, c.Router.Slots())

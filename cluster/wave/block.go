@@ -126,7 +126,8 @@ func (w *Waiting) Wait(ctx context.Context, present func() bool, asleep func()) 
 				c.Router.AwaitMove(c.Router.Deadline(time.Now()))
 			}
 			// A wait has nothing to lose, so it outlives any outage.
-			for up.err != nil && ctx.Err() == nil && !c.Router.To(up.shard).AwaitLeader(time.Now().Add(leaderCheckInterval)) {
+			for led := up.err == nil; !led && ctx.Err() == nil; {
+				led = c.Router.To(up.shard).AwaitLeader(time.Now().Add(leaderCheckInterval))
 			}
 		}
 		if ctx.Err() != nil || !present() {

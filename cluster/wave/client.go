@@ -54,6 +54,8 @@ type Client struct {
 	DB      int
 	Version resp.Version
 	Tracked bool
+	// Caches overrides Stale: a value whose invalidation has passed would stay cached.
+	Caches  bool
 	NoTouch bool
 	// Stale lets reads go to the nearest replica.
 	Stale bool

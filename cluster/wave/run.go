@@ -38,8 +38,6 @@ type run struct {
 	ticket   route.Ticket
 	// own is the memory of commands that are not adjacent in the pipeline.
 	own []fsm.Command
-	// quiet says that the run has a write that signals nobody.
-	quiet bool
 }
 
 // runFor returns the shard's run among the first used, or else starts one.
@@ -53,7 +51,7 @@ func (c *Client) runFor(shard slots.Shard, used *int) *run {
 		c.runs = append(c.runs, new(run))
 	}
 	r := c.runs[*used]
-	r.shard, r.way, r.quiet, r.own = shard, underLease, false, r.own[:0]
+	r.shard, r.way, r.own = shard, underLease, r.own[:0]
 	*used++
 	return r
 }
@@ -61,7 +59,7 @@ func (c *Client) runFor(shard slots.Shard, used *int) *run {
 // runSideBySide runs the leading plain commands that each need one shard, and
 // returns their number.
 func (c *Client) runSideBySide(commands []fsm.Command, m *slots.Map) int {
-	used, quietRuns := 0, 0
+	used, writes := 0, waveWrites{}
 	c.order = c.order[:0]
 	for i := range commands {
 		next := &commands[i]
@@ -70,24 +68,16 @@ func (c *Client) runSideBySide(commands []fsm.Command, m *slots.Map) int {
 			break
 		}
 		before := used
-		r, signals := c.runFor(home, &used), next.Spec.Is(command.Signals)
-		// A signal waits for earlier writes, unless its own run has them all.
-		if signals && (quietRuns > 1 || quietRuns == 1 && !r.quiet) {
+		r := c.runFor(home, &used)
+		if !writes.admit(next.Spec, r) {
 			used = before
 			break
-		}
-		if next.Spec.Is(command.Write) {
-			if r.way = throughLog; !signals && !r.quiet {
-				r.quiet = true
-				quietRuns++
-			}
 		}
 		c.order = append(c.order, r)
 	}
 	c.share(commands[:len(c.order)], used)
-	// A client that caches must not be handed a value whose invalidation has passed.
 	for _, r := range c.runs[:used] {
-		if c.Stale && !c.Tracked && r.way == underLease {
+		if c.Stale && !c.Caches && r.way == underLease {
 			r.way = nearby
 		}
 	}
@@ -96,6 +86,34 @@ func (c *Client) runSideBySide(commands []fsm.Command, m *slots.Map) int {
 		c.giveReply(r)
 	}
 	return len(c.order)
+}
+
+// waveWrites sums up the writes of a wave.
+type waveWrites struct {
+	runs int
+	// only is their command, if all are the same.
+	only *command.Spec
+}
+
+// admit reports whether a command may join a run of the wave. A signal waits for
+// the writes of other runs, unless all are just like it, as in a run of pushes.
+func (w *waveWrites) admit(spec *command.Spec, r *run) bool {
+	if !spec.Is(command.Write) {
+		return true
+	}
+	if w.runs == 0 {
+		w.only = spec
+	} else if w.only != spec {
+		w.only = nil
+	}
+	if r.way != throughLog {
+		w.runs++
+	}
+	if spec.Is(command.Signals) && w.runs > 1 && w.only == nil {
+		return false
+	}
+	r.way = throughLog
+	return true
 }
 
 // share gives each of the runs its commands.

@@ -12,8 +12,8 @@ const (
 	maxRepeatedPicks      = 10_000_000
 	maxRepeatedPicksBytes = 512 << 20
 
-	errTooManyPicks   Error = "ERR value is out of range, a negative count may ask for at most 10000000 elements and 512 MB"
-	differsRandomPick       = "A negative count may ask for at most 10,000,000 elements and 512 MB, because the reply is built in memory."
+	errTooManyPicks   = Error("ERR value is out of range, a negative count may ask for at most 10000000 elements and 512 MB")
+	differsRandomPick = "A negative count may ask for at most 10,000,000 elements and 512 MB, because the reply is built in memory."
 )
 
 // randomCount is what HRANDFIELD, SRANDMEMBER and ZRANDMEMBER ask for.

@@ -51,7 +51,8 @@ func measureSteps(b *testing.B, line string, elements int) {
 	e.executor.Gate().RecordEvents(0)
 	request := Request{Args: toBytes(strings.Fields(line)), Now: 1}
 	request.Spec, _ = e.table.Lookup(request.Args)
-	element := &request.Args[strings.Count(line[:strings.Index(line, "#")], " ")]
+	before, _, _ := strings.Cut(line, "#")
+	element := &request.Args[strings.Count(before, " ")]
 	add := func(i int) {
 		*element, w.Buf = strconv.AppendInt((*element)[:1], int64(i), 10), w.Buf[:0]
 		watch.hold(func() { e.executor.Run(&request, &w) })

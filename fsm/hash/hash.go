@@ -32,7 +32,8 @@ func Open(v keyspace.Value) Hash {
 func Edit(v keyspace.Value, scratch []byte, seed uint64) Hash {
 	h := Open(v)
 	h.seed = seed
-	if h.small = append(scratch[:0], v.Packed...); !v.Exists() {
+	h.small = scratch[:0]
+	if h.small = append(h.small, v.Packed...); !v.Exists() {
 		h.small = append(h.small, 0, 0)
 	}
 	return h

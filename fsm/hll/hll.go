@@ -41,7 +41,8 @@ type Sketch []byte
 
 // New returns an empty sketch in buf's memory.
 func New(buf []byte) Sketch {
-	s := append(buf[:0], magic...)
+	s := buf[:0]
+	s = append(s, magic...)
 	s = append(s, sparseLayout, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, staleFlag)
 	return appendRun(s, 0, registerCount)
 }

@@ -93,7 +93,7 @@ func (s integers) add(n int64) integers {
 
 // widen builds the wider form behind s and then moves it to the front.
 func (s integers) widen(width int) integers {
-	both := append(s, byte(width))
+	both := append(s, byte(width)) //nolint:gocritic // the wide form is built behind the narrow one
 	for i := range s.count() {
 		both = binary.LittleEndian.AppendUint64(both, uint64(s.at(i)))[:len(both)+width]
 	}

@@ -80,14 +80,15 @@ func TestSetMatchesAModel(t *testing.T) {
 				member = "0" + member
 			}
 			s, at := Edit(v, make([]byte, random.IntN(8000)), seed), slices.Index(members, member)
-			if step%3 == 1 {
+			switch {
+			case step%3 == 1:
 				if s.Remove([]byte(member)) != (at >= 0) {
 					t.Fatalf("Remove(%s) is wrong", member)
 				}
 				members = slices.DeleteFunc(members, func(m string) bool { return m == member })
-			} else if s.Add([]byte(member)) != (at < 0) {
+			case s.Add([]byte(member)) != (at < 0):
 				t.Fatalf("Add(%s) is wrong", member)
-			} else if at < 0 {
+			case at < 0:
 				members = append(members, member)
 			}
 			if v = s.Value(); Encoding(v) == "intset" {

@@ -1,5 +1,6 @@
 //go:build faults
 
+// Package clock is the wall clock, as the fault tests have stepped it.
 package clock
 
 import (

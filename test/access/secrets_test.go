@@ -14,6 +14,7 @@ import (
 	"math/big"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -258,7 +259,7 @@ func TestNoPortServesStrangersAndNoOutputShowsASecret(t *testing.T) {
 		stranger := harness.Dial(t, address)
 		for _, row := range admin.Must("COMMAND", "LIST").Items {
 			name := string(row.Text)
-			if strings.Contains(" auth hello quit reset ", " "+name+" ") || address == node.Discovery.Sentinel && servesDiscovery(name) {
+			if slices.Contains(strings.Fields("auth hello quit reset"), name) || address == node.Discovery.Sentinel && servesDiscovery(name) {
 				continue
 			}
 			for args := strings.Split(name, "|"); len(args) <= 10; args = append(args, "1") {
@@ -303,7 +304,7 @@ func TestNoPortServesStrangersAndNoOutputShowsASecret(t *testing.T) {
 
 func servesDiscovery(name string) bool {
 	return strings.HasPrefix(name, "sentinel") || strings.HasSuffix(name, "subscribe") ||
-		strings.Contains(" ping info role client|id client|setname client|getname client|setinfo ", " "+name+" ")
+		slices.Contains(strings.Fields("ping info role client|id client|setname client|getname client|setinfo"), name)
 }
 
 func TestAWebPageCannotUseALoopbackNode(t *testing.T) {

@@ -38,9 +38,9 @@ func startCluster(t *testing.T, nodes int, flags ...string) *harness.Cluster {
 }
 
 // startShards returns one node that has three shards.
-func startShards(t *testing.T, flags ...string) *harness.Node {
+func startShards(t *testing.T) *harness.Node {
 	t.Helper()
-	return startCluster(t, 1, append(flags, "--shards", "3")...).Nodes[0]
+	return startCluster(t, 1, "--shards", "3").Nodes[0]
 }
 
 // flotilla runs a command against a node, and returns its output if it exits with code.

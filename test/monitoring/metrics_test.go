@@ -73,7 +73,7 @@ func TestMetricsCountEachThingOnceAndMatchTheAlertsAndDocs(t *testing.T) {
 	expectError(t, conn, "PRIVATE", "EVAL", "return redis.error_reply('PRIVATE word')", "0")
 	awaitMetrics(t, cluster.Nodes, map[string]float64{
 		"ready": 3, "members_connected": 9, "shard_leader{": 3, "shard_keys{": 9, "shard_replicas_in_sync{": 9, "shard_replicas_wanted{": 9,
-		`commands_total{command="set"}`: 3, `command_duration_seconds_count{kind="read"}`: 3, "keyspace_hits_total": 3, "clients ": 2,
+		`commands_total{command="set"}`: 3, `command_duration_seconds_count{kind="read"}`: 3, "keyspace_hits_total": 3, "clients ": 2, //nolint:gocritic // the space ends the name
 		`errors_total{code="WRONGTYPE"}`: 1, `errors_total{code="other"}`: 1, "moves": 0,
 	})
 	metrics := scrape(t, cluster.Nodes...)
@@ -100,5 +100,5 @@ func TestMetricsCountEachThingOnceAndMatchTheAlertsAndDocs(t *testing.T) {
 	}
 
 	cluster.Nodes[2].Kill()
-	awaitMetrics(t, cluster.Nodes[:2], map[string]float64{"members ": 6, "members_connected": 4, "shard_leader{": 3, "shard_replicas_in_sync{": 6})
+	awaitMetrics(t, cluster.Nodes[:2], map[string]float64{"members ": 6, "members_connected": 4, "shard_leader{": 3, "shard_replicas_in_sync{": 6}) //nolint:gocritic // the space ends the name
 }

@@ -128,7 +128,7 @@ func (j *jsonConfig) encode(c vm.Call) int {
 }
 
 func (e *jsonEncoder) refuse(value lua.LValue, reason string) {
-	e.c.Errorf("Cannot serialise %s: %s", value.Type(), reason) //nolint:misspell // cjson's spelling
+	e.c.Errorf("Cannot serialise %s: %s", value.Type(), reason)
 }
 
 func (e *jsonEncoder) value(value lua.LValue, depth int) {
@@ -192,7 +192,7 @@ func (e *jsonEncoder) text(text string) {
 
 func (e *jsonEncoder) table(table *lua.LTable, depth int) {
 	if depth > min(e.encodeDepth, maxCodecDepth) {
-		e.c.Errorf("Cannot serialise, excessive nesting (%d)", depth) //nolint:misspell // cjson's spelling
+		e.c.Errorf("Cannot serialise, excessive nesting (%d)", depth)
 	}
 	count, largest := shapeOf(table)
 	sparse := e.sparseRatio > 0 && largest > count*e.sparseRatio && largest > e.sparseSafe
