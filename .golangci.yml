@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [peers, frameworks]
+  build-tags: [peers, frameworks, browser]
 
 linters:
   default: standard
