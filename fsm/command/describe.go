@@ -113,7 +113,8 @@ func (s *Spec) writeInfo(w *resp.Writer) {
 
 // fixedKeys joins the ranges that follow one another from the first, for
 // clients that know only one range.
-func (s *Spec) fixedKeys() (joined KeyRange) {
+func (s *Spec) fixedKeys() KeyRange {
+	joined := s.ChannelsAt
 	for _, r := range s.KeyAt {
 		switch {
 		case r.Counted:

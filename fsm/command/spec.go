@@ -26,6 +26,9 @@ type Spec struct {
 	ACL Category
 	// KeyAt lists the keys that have regular positions.
 	KeyAt []KeyRange
+	// ChannelsAt places shard channels, which COMMAND reports as keys so that
+	// cluster clients route by them.
+	ChannelsAt KeyRange
 	// FindKeys, if set, appends the positions of all keys to dst, and KeyAt
 	// then only informs COMMAND. It must cope with any arguments that fit Arity.
 	FindKeys func(args [][]byte, dst []KeyPos) []KeyPos

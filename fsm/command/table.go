@@ -60,8 +60,11 @@ func (s *Spec) complete() {
 	if s.FindKeys != nil {
 		s.Flags |= MovableKeys
 	}
-	// SORT is listed with the keys, but belongs to the types that it sorts.
-	if len(s.Subcommands) == 0 && !s.Is(HiddenKeys) {
+	if s.Container != nil {
+		s.ACL |= s.Container.ACL & ACLConnection
+	}
+	// SORT and WAIT are listed with the keys, but are not in their category.
+	if len(s.Subcommands) == 0 && !s.Is(HiddenKeys) && s.ACL&ACLConnection == 0 {
 		s.ACL |= s.Group.category()
 	}
 	for flag, category := range map[Flag]Category{
