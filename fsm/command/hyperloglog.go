@@ -18,7 +18,7 @@ func hyperLogLogRows() []Spec {
 			Summary: "Adds elements to an approximate count of distinct elements."},
 		{Name: "pfcount", Arity: -2, Flags: ReadOnly, KeyAt: []KeyRange{keysFrom(1, -1, KeyRead)}, Run: pfcount,
 			Summary: "Estimates how many distinct elements were added to any of the keys.",
-			Differs: []string{"It does not cache the count in the string's header, so that it stays a read and needs no log entry."}},
+			Differs: []string{"It does not cache the count in the string's header, so that it stays a read and needs no log entry. A read-only script may therefore call it."}},
 		{Name: "pfmerge", Arity: -2, Flags: Write | DenyOOM, Run: pfmerge,
 			KeyAt:   []KeyRange{keyAt(1, KeyReadWrite), keysFrom(2, -1, KeyRead)},
 			Summary: "Adds the elements of other approximate counts to the first."},

@@ -103,7 +103,8 @@ func (g *Generator) script() Command {
 		keys = keys[:g.random.IntN(len(keys)+1)]
 	}
 	name := "EVAL"
-	if g.oneIn(10) {
+	// Redis takes PFCOUNT for a write there.
+	if g.oneIn(10) && !slices.ContainsFunc(args, func(arg string) bool { return strings.EqualFold(arg, "pfcount") }) {
 		name = "EVAL_RO"
 	}
 	c.Args = slices.Concat([]string{name, runCommands, strconv.Itoa(len(keys))}, keys, args)
