@@ -3,6 +3,7 @@ package status
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,16 +33,19 @@ func newScene(nodes int) *scene {
 		s.state.Members = append(s.state.Members, meta.Member{ID: id.Node, Name: fmt.Sprint("n", i)})
 		s.linked[id.Node] = true
 	}
+	ranges := map[slots.Shard][]slots.Range{}
 	for i, owned := range slots.Split(nodes) {
 		shard := slots.Shard(i + 1)
-		s.state.Shards = append(s.state.Shards, meta.Shard{ID: shard, Ranges: []slots.Range{owned}, Replicas: voters})
+		ranges[shard] = []slots.Range{owned}
+		s.state.Shards = append(s.state.Shards, meta.Shard{ID: shard, Ranges: ranges[shard], Quota: owned.Len(), Replicas: slices.Concat(voters[i:], voters[:i])})
 		for _, id := range voters {
-			replica := Replica{Shard: shard, Leading: int(id.Node) == i+1, CaughtUp: true, Raft: group.Status{Term: 2, Voters: voters}}
+			replica := Replica{Shard: shard, ID: id, Share: slots.SetOf(owned).Share(), Leading: int(id.Node) == i+1, CaughtUp: true, Raft: group.Status{Term: 2, Voters: voters}}
 			replica.Raft.Followers = append(replica.Raft.Followers, followers...)
 			replica.Stats.Keys[0], replica.Stats.Keys[5], replica.Stats.Keys[keyspace.Databases] = 10, 1, 1000
-			s.reports[id.Node] = Report{Replicas: append(s.reports[id.Node].Replicas, replica)}
+			s.reports[id.Node] = Report{Replicas: append(s.reports[id.Node].Replicas, replica), MetadataLeader: 1}
 		}
 	}
+	s.state.Slots, _ = slots.NewMap(1, ranges)
 	return s
 }
 
@@ -82,7 +86,7 @@ func TestDiagnosis(t *testing.T) {
 		"a follower lags": {3, func(s *scene) { s.replica(2, 1).CaughtUp = false }, Degraded, []string{"n2 is catching up on shard 1."}},
 		"a leader cannot reach a follower": {3, func(s *scene) { s.replica(1, 1).Raft.Followers[2].Reachable = false }, Degraded,
 			[]string{"n3 is catching up on shard 1."}},
-		"a replica is not open": {3, func(s *scene) { s.reports[1] = Report{Replicas: s.reports[1].Replicas[:2]} }, Degraded,
+		"a replica is not open": {3, func(s *scene) { s.reports[1] = Report{Replicas: s.reports[1].Replicas[:2], MetadataLeader: 1} }, Degraded,
 			[]string{"n1 is up, but does not run its replica of shard 3"}},
 		"a new node has no data yet": {1, func(s *scene) {
 			s.state.Members, s.reports[2] = append(s.state.Members, meta.Member{ID: 2, Name: "n2"}), Report{}
@@ -103,6 +107,25 @@ func TestDiagnosis(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestMovesAreShownAndAreNoWeakness(t *testing.T) {
+	s := newScene(3)
+	s.state.Members, s.reports[4] = append(s.state.Members, meta.Member{ID: 4, Name: "n4"}), Report{}
+	if got := s.build(); got.Settled || len(got.Moves) > 0 {
+		t.Errorf("before the first move: settled %v, %v", got.Settled, got.Moves)
+	}
+	s.state.MoveReplica(1, 2, 4)
+	s.state.BeginMove(2, 3, 100)
+	s.replica(3, 3).Leading, s.replica(1, 3).Leading = false, true
+	want := []Move{
+		{ReplicaMove, 1, "n2", "n4", "Shard 1 is moving from n2 to n4."},
+		{SlotMove, 2, "2", "3", "Shard 2 is handing slots to shard 3, with 100 to go."},
+		{LeaderMove, 3, "n1", "n3", "The lead of shard 3 is passing from n1 to n3."},
+	}
+	if got := s.build(); got.Settled || got.Health != Healthy || !slices.Equal(got.Moves, want) {
+		t.Errorf("%s, settled %v, %v, %v", got.Health, got.Settled, got.Moves, got.Problems)
 	}
 }
 

@@ -11,6 +11,8 @@ func refusedRows() []Spec {
 		ownReplicas = "the cluster picks its own leaders and replicas; `flotilla import --follow` copies from a Redis"
 		ownMoves    = "the cluster moves keys by itself; DUMP and RESTORE copy one to another server"
 		noStream    = "each shard has its own log, so there is no one stream of writes to follow; `flotilla backup` writes an RDB file"
+		ownLayout   = "the cluster places its own slots and replicas; --join adds a node, and `flotilla remove` takes one away"
+		ownShape    = "links and replicas are not those of Redis Cluster; `flotilla status` shows them"
 		internals   = "it works on Redis's internals"
 	)
 	rows := []Spec{
@@ -34,6 +36,15 @@ func refusedRows() []Spec {
 		{Name: "script|debug", Arity: 3, Flags: NoScript, Refusal: "a script runs at its shard's leader, which cannot wait for a debugger"},
 		{Name: "shutdown", Arity: -1, Flags: offline | anyTime | NoMulti | AllowBusy,
 			Refusal: "it would stop whichever node the client has reached; send SIGTERM to the one that should stop"},
+	}
+	for _, sub := range []string{
+		"addslots", "addslotsrange", "bumpepoch", "delslots", "delslotsrange", "failover", "flushslots", "forget", "meet",
+		"replicate", "reset", "saveconfig", "set-config-epoch", "setslot",
+	} {
+		rows = append(rows, Spec{Name: "cluster|" + sub, Arity: -2, Flags: Admin | Stale, Refusal: ownLayout})
+	}
+	for _, sub := range []string{"count-failure-reports", "links", "replicas", "slaves"} {
+		rows = append(rows, Spec{Name: "cluster|" + sub, Arity: -2, Flags: Admin | Stale, Refusal: ownShape})
 	}
 	for i := range rows {
 		rows[i].Summary, rows[i].Differs = "Is refused.", []string{"Refused: " + rows[i].Refusal + "."}
