@@ -76,7 +76,7 @@ func TestANodeOfAnotherClusterOnAReusedAddressIsRefused(t *testing.T) {
 	stranger.Start()
 	stranger.WaitReady()
 	stranger.Dial().Must("SET", "key", "theirs")
-	awaitLog(c.Nodes[0], "another cluster")
+	awaitLog(c.Nodes[0], "it belongs to cluster")
 	awaitStatus(t, c.Nodes[0], "n3 to stay down", func(s status.Cluster) bool { return len(s.Nodes) == 3 && s.Nodes[2].State == status.Down })
 	awaitStatus(t, stranger, "it to stay alone", func(s status.Cluster) bool { return len(s.Nodes) == 1 })
 	conn.Expect("ours", "GET", "key")
@@ -136,7 +136,7 @@ func TestRecoverGoesOnWithTheSurvivors(t *testing.T) {
 	}
 	c.Start()
 	lost[0].Start()
-	awaitLog(lost[0], "another cluster")
+	awaitLog(lost[0], "it belongs to cluster")
 	wipe(t, lost[0])
 	c.Nodes = append(c.Nodes, lost[0])
 	c.Start()
