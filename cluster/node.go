@@ -111,7 +111,8 @@ func Open(config Config) (*Node, error) {
 		}
 	})
 	n.steward = &steward.Steward{
-		Meta: membership, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,
+		CheckFit: n.checkFit,
+		Meta:     membership, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,
 		Reports: func(ctx context.Context) map[peer.NodeID]status.Report { return n.reports.AskAll(ctx, struct{}{}) },
 	}
 	n.backups = backup.New(backup.Config{
@@ -147,6 +148,14 @@ func (n *Node) Join(ctx context.Context) error {
 	}
 	n.steward.Start()
 	return nil
+}
+
+// checkFit leaves it to a cache that evicts to fit itself in.
+func (n *Node) checkFit(layout *meta.Layout) error {
+	if n.backend.Catalog.View().Policy != keyspace.NoEviction {
+		return nil
+	}
+	return n.Budget().CheckFit(layout)
 }
 
 // Steward returns the node's part in running the cluster, for use after Join.

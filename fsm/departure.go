@@ -12,7 +12,7 @@ import (
 
 const (
 	// ParcelBytes is the usual size of a parcel. Clients' writes share its entry.
-	ParcelBytes = 256 << 10
+	ParcelBytes = 512 << 10
 	// maxBacklog bounds the changes that wait. Beyond it, values are sent anew.
 	maxBacklog = 256 << 20
 )

@@ -98,8 +98,6 @@ type ledger struct {
 	// Pieces are those of an entry that has not arrived whole.
 	Pieces  [][]byte
 	Transit Transit
-	// Unfinished is the arrival's, and is set only in a snapshot.
-	Unfinished [][]byte
 }
 
 func newLedger(owned []slots.Range) ledger {

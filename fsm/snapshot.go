@@ -11,13 +11,16 @@ import (
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 )
 
-// A snapshot is a version byte, the ledger in gob, and the keyspace's stream.
+// A snapshot is a version byte, the ledger in gob, the keyspace's stream, and in
+// gob the frames of any value that has half arrived, up to an empty one.
 const snapshotVersion = 1
 
 // Snapshot is the state at one entry, while later ones apply.
 type Snapshot struct {
 	ledger ledger
 	keys   *keyspace.Snapshot
+	// unfinished is the arrival's. It may be huge, so it is streamed piece by piece.
+	unfinished [][]byte
 }
 
 // Snapshot begins a snapshot. The caller holds lock, its write lock, which the
@@ -27,9 +30,9 @@ func (m *Machine) Snapshot(lock sync.Locker) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{m.ledger.clone(), keys}
+	s := &Snapshot{ledger: m.ledger.clone(), keys: keys}
 	if m.arrival != nil {
-		s.ledger.Unfinished = m.arrival.Unfinished()
+		s.unfinished = m.arrival.Unfinished()
 	}
 	return s, nil
 }
@@ -39,10 +42,19 @@ func (s *Snapshot) Stream(w io.Writer) error {
 	if _, err := w.Write([]byte{snapshotVersion}); err != nil {
 		return err
 	}
-	if err := gob.NewEncoder(w).Encode(&s.ledger); err != nil {
+	encoder := gob.NewEncoder(w)
+	if err := encoder.Encode(&s.ledger); err != nil {
 		return err
 	}
-	return s.keys.Stream(w)
+	if err := s.keys.Stream(w); err != nil {
+		return err
+	}
+	for _, frames := range append(s.unfinished, nil) {
+		if err := encoder.Encode(frames); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close ends the snapshot, streamed or not. The caller does not hold the lock.
@@ -59,7 +71,8 @@ func Load(table *command.Table, seed uint64, r io.Reader, now int64) (*Machine, 
 		return nil, fmt.Errorf("a snapshot has format %d, and this release reads format %d", version, snapshotVersion)
 	}
 	l := newLedger(nil)
-	if err := gob.NewDecoder(in).Decode(&l); err != nil {
+	decoder := gob.NewDecoder(in)
+	if err := decoder.Decode(&l); err != nil {
 		return nil, fmt.Errorf("read snapshot: %w", err)
 	}
 	m := newMachine(table, seed, l)
@@ -68,7 +81,7 @@ func Load(table *command.Table, seed uint64, r io.Reader, now int64) (*Machine, 
 		return nil, fmt.Errorf("read snapshot: %w", err)
 	}
 	m.bind(store)
-	if err := m.resumeTransit(); err != nil {
+	if err := m.resumeTransit(decoder); err != nil {
 		m.Close()
 		return nil, fmt.Errorf("read snapshot: %w", err)
 	}

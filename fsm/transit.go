@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"encoding/binary"
+	"encoding/gob"
 
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
@@ -202,18 +203,23 @@ func (t *Transit) kept() *slots.Set {
 }
 
 // resumeTransit follows the loading of a snapshot.
-func (m *Machine) resumeTransit() error {
+func (m *Machine) resumeTransit(unfinished *gob.Decoder) error {
 	m.store.Assign(m.owned, m.ledger.Transit.kept())
 	if m.ledger.Transit.Stage == Receiving {
 		m.arrival = m.store.Arrive()
-		for _, frames := range m.ledger.Unfinished {
-			if err := m.arrival.Add(frames); err != nil {
-				return err
-			}
+	}
+	for {
+		var frames []byte
+		if err := unfinished.Decode(&frames); err != nil || len(frames) == 0 {
+			return err
+		}
+		if m.arrival == nil {
+			return wire.ErrMalformed
+		}
+		if err := m.arrival.Add(frames); err != nil {
+			return err
 		}
 	}
-	m.ledger.Unfinished = nil
-	return nil
 }
 
 // spoilMoves follows a command that changed something and names no key.

@@ -165,7 +165,7 @@ func TestAHugeKeyInUseIsSentOnce(t *testing.T) {
 		h.do(h.source, "spop", "{a}set")
 		h.do(h.source, "hpexpire", "{a}hash", "15", "fields", "1", fmt.Sprint(parcels))
 		h.apply(h.source, func(e *fsm.Entry) { e.Expire(0, []byte("{a}hash")) })
-		if parcels%7 == 0 {
+		if parcels%4 == 0 {
 			h.reloadTarget()
 		}
 	}

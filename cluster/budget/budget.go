@@ -7,6 +7,7 @@ package budget
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
@@ -132,4 +133,22 @@ func (p *Plan) limit(shard slots.Shard, use func(slots.Shard) Use) int64 {
 		limit = min(limit, max(left, shared/max(sharingSlots, 1)*own, 0))
 	}
 	return limit
+}
+
+// CheckFit says so if the members that stay have too little memory for all replicas.
+func (b *Budget) CheckFit(layout *meta.Layout) error {
+	var needed, room int64
+	for _, shard := range layout.Shards {
+		needed += b.use(shard.ID).Bytes * int64(len(shard.Replicas)-len(shard.Leaving))
+	}
+	for _, member := range layout.Members {
+		if !member.Outgoing() && !member.Dataless {
+			room += cmp.Or(b.Plan().Bytes(member.ID), b.Bytes())
+		}
+	}
+	if needed > room {
+		return fmt.Errorf("the replicas hold %d MiB, and the nodes that stay have a maxmemory of %d MiB in all; raise it, or start another node with --join first",
+			needed>>20, room>>20)
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -20,7 +21,7 @@ type simulation struct {
 	zones  int
 }
 
-func newSimulation(t *testing.T, zones int, seed uint64) *simulation {
+func newSimulation(t testing.TB, zones int, seed uint64) *simulation {
 	s := &simulation{newWorld(t, "0", "a"), rand.New(rand.NewPCG(seed, 0)), zones}
 	for range 5 {
 		s.add()
@@ -177,4 +178,19 @@ func (s *simulation) fullestInZone() (fullest float64) {
 		fullest = max(fullest, float64(loads[member.ID])/fair)
 	}
 	return fullest
+}
+
+// BenchmarkPlan times the plan of a settled cluster of -nodes nodes, which its
+// metadata leader makes several times a second, and sizes its layout.
+func BenchmarkPlan(b *testing.B) {
+	s := newSimulation(b, 3, 1)
+	for len(s.layout.Members) < *simulatedNodes {
+		s.add()
+		s.settle()
+	}
+	for b.Loop() {
+		Plan(s.layout, s.seen)
+	}
+	encoded, _ := json.Marshal(s.layout)
+	b.ReportMetric(float64(len(encoded)), "layout-bytes")
 }

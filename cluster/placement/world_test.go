@@ -14,7 +14,7 @@ import (
 
 // world stands in for a cluster: it carries steps out, and counts what they copy.
 type world struct {
-	t      *testing.T
+	t      testing.TB
 	layout *meta.Layout
 	seen   Observation
 	lastID peer.NodeID
@@ -24,7 +24,7 @@ type world struct {
 
 // newWorld makes nodes named a, b, c and so on, in zones with a letter each, and
 // equal shards on the nodes that each word names.
-func newWorld(t *testing.T, zones, shards string) *world {
+func newWorld(t testing.TB, zones, shards string) *world {
 	w := &world{t: t, layout: &meta.Layout{Replicas: 3}, seen: Observation{Health: map[peer.NodeID]Health{}}}
 	for _, zone := range zones {
 		w.join(strings.Trim(string(zone), "-"))

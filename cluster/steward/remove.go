@@ -54,10 +54,13 @@ func (s *Steward) dismiss(ctx context.Context, id peer.NodeID) error {
 		if !listed || member.Leaving {
 			return nil
 		}
-		if err := placement.CheckRemoval(l, s.observe(), id); err != nil {
+		err := placement.CheckRemoval(l, s.observe(), id)
+		if l.Dismiss(id); err == nil && l.Holds(id) {
+			err = s.CheckFit(l)
+		}
+		if err != nil {
 			return fmt.Errorf("%w %s: %w", ErrUnsafe, member.Name, err)
 		}
-		l.Dismiss(id)
 		return nil
 	})
 }

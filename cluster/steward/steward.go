@@ -32,7 +32,9 @@ const (
 type Steward struct {
 	Meta *meta.Cluster
 	// Reports asks the nodes about their replicas.
-	Reports         func(context.Context) map[peer.NodeID]status.Report
+	Reports func(context.Context) map[peer.NodeID]status.Report
+	// CheckFit says why a layout's data would not fit on the members that stay.
+	CheckFit        func(*meta.Layout) error
 	ElectionTimeout time.Duration
 	Logger          *slog.Logger
 

@@ -209,8 +209,10 @@ func (a *Arrival) Add(frames []byte) error {
 		}
 		rest = in.Rest()
 	}
-	if a.unfinished = append(a.unfinished, tail); a.decoder == nil {
+	if a.decoder == nil {
 		a.unfinished, a.entry = nil, Entry{}
+	} else if len(tail) > 0 {
+		a.unfinished = append(a.unfinished, tail)
 	}
 	return nil
 }

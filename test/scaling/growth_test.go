@@ -108,3 +108,17 @@ func TestFlushesAndSwapsMissNoSlotThatMoves(t *testing.T) {
 	l.finish()
 	expectFilled(t, c.Nodes[2])
 }
+
+func TestRemoveRefusesWhatWouldNotFitInMemory(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, options(2, "--replicas", "1", "--maxmemory", "4mb"))
+	stayer, leaver, conn := c.Nodes[0], c.Nodes[1], c.Nodes[0].Dial()
+	for _, key := range c.WaitSettled().Keys("key") {
+		conn.Must("SET", key, strings.Repeat("x", 3<<20))
+	}
+	flotilla(t, removal(stayer, leaver), 1, "maxmemory of 4 MiB")
+	conn.Must("CONFIG", "SET", "maxmemory", "16mb")
+	flotilla(t, removal(stayer, leaver), 0, "Removed n2")
+	leaver.Wait()
+	conn.Expect("2", "DBSIZE")
+}
