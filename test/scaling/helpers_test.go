@@ -13,12 +13,15 @@ import (
 	"github.com/flotilla-cache/flotilla/test/harness"
 )
 
-var requestTimeout = flag.String("request-timeout", "60s", "the nodes' flag; the default is one that a busy machine cannot reach")
+var (
+	requestTimeout  = flag.String("request-timeout", "60s", "the nodes' flag; the default is one that a busy machine cannot reach")
+	electionTimeout = flag.String("election-timeout", "300ms", "the nodes' flag")
+)
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
 func options(nodes int, flags ...string) harness.Options {
-	return harness.Options{Nodes: nodes, Flags: append([]string{"--request-timeout", *requestTimeout}, flags...)}
+	return harness.Options{Nodes: nodes, Flags: append([]string{"--request-timeout", *requestTimeout, "--election-timeout", *electionTimeout}, flags...)}
 }
 
 func check(t *testing.T, err error) {
