@@ -69,6 +69,7 @@ func printLosses(w io.Writer, r *meta.Recovery) {
 		fmt.Fprintf(w, "Shard %d (%.0f%% of the slots) keeps %d of %d replicas: %s.\n",
 			shard.ID, 100*float64(shard.SlotCount())/slots.Count, left, len(voters), loss)
 	}
-	fmt.Fprintln(w, "\nThe latest changes of settings, users and functions may be lost, and so may slots that were moving.\n"+
+	fmt.Fprintln(w, "\nThe latest changes of settings, users and functions may be lost.\n"+
+		"So may ANY KEY, however old, of slots that had just moved to a shard which keeps less than a majority.\n"+
 		"ID.NEXT will refuse until you have raised each sequence with ID.RAISE and run ID.RESUME.")
 }
