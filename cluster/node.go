@@ -73,7 +73,7 @@ func Open(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.AfterRecovery = func() []meta.Change { return ids.AfterRecovery(clock.Now()) }
+	config.AfterRecovery = func(latest *meta.State) []meta.Change { return ids.AfterRecovery(latest, clock.Now()) }
 	membership, err := meta.Open(config.Config)
 	if err != nil {
 		return nil, err

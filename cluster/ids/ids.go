@@ -44,8 +44,13 @@ func Resume() meta.Change { return meta.Delete(stateTable, suspendedKey) }
 
 // AfterRecovery returns the changes for metadata that is rebuilt from a survivor,
 // which may have missed the last ids and leases.
-func AfterRecovery(now time.Time) []meta.Change {
-	return []meta.Change{Suspend(), meta.Put(stateTable, floorKey, binary.AppendVarint(nil, sinceEpoch(now)+leaseMillis))}
+// The floor rests on the known leases too, in case this node's clock is behind.
+func AfterRecovery(latest *meta.State, now time.Time) []meta.Change {
+	reached := max(sinceEpoch(now), floorOf(latest))
+	for worker := range int64(workers) {
+		reached = max(reached, storedLease(latest.Table(leaseTable), worker).until)
+	}
+	return []meta.Change{Suspend(), meta.Put(stateTable, floorKey, binary.AppendVarint(nil, reached+leaseMillis))}
 }
 
 func floorOf(state *meta.State) int64 {

@@ -155,7 +155,7 @@ func TestSnowflakesStopWhereTheLeaseEnds(t *testing.T) {
 func TestARecoverySuspendsSequencesAndWaitsOutLeases(t *testing.T) {
 	cluster, clock := foundCluster(t), newDial()
 	floor := clock.millis.Load() + leaseMillis
-	must(t, cluster.Update(t.Context(), AfterRecovery(clock.now())...))
+	must(t, cluster.Update(t.Context(), AfterRecovery(cluster.State(), clock.now())...))
 	if err := newGenerator(t, cluster, clock.now).Fill(make([]int64, 1)); err == nil || !strings.Contains(err.Error(), "in 20 s") {
 		t.Errorf("got %v", err)
 	}
@@ -163,6 +163,10 @@ func TestARecoverySuspendsSequencesAndWaitsOutLeases(t *testing.T) {
 		if clock.millis.Store(at); Decode(draw(t, newGenerator(t, cluster, clock.now), 1)[0]).UnixMillis < floor {
 			t.Errorf("at %d an id was below the floor", at)
 		}
+	}
+	must(t, cluster.Update(t.Context(), AfterRecovery(cluster.State(), time.UnixMilli(Epoch))...))
+	if got := floorOf(cluster.State()) + Epoch; got < floor+2*leaseMillis {
+		t.Errorf("a clock that is behind put the floor at %d, with leases from %d", got, floor)
 	}
 	before := Sequences(cluster.State())
 	must(t, cluster.Update(t.Context(), Resume()))

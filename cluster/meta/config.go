@@ -47,7 +47,7 @@ type Config struct {
 	Dataless bool
 
 	// AfterRecovery, if set, gives the changes of tables with which a recovered cluster begins.
-	AfterRecovery func() []Change
+	AfterRecovery func(latest *State) []Change
 
 	// ReplaceAfter is how long a member may be away before it counts as gone.
 	// Zero gives DefaultReplaceAfter.

@@ -198,7 +198,7 @@ func (c *Cluster) recoveredState(ctx context.Context, r *recovery) (state *State
 	}
 	first := command{revision: latest.Revision + 1, origin: author}
 	if c.config.AfterRecovery != nil {
-		first.changes = c.config.AfterRecovery()
+		first.changes = c.config.AfterRecovery(latest)
 	}
 	state, _ = latest.apply(first)
 	state.Layout = *latest.recovered(r, c.State().Members)

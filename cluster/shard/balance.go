@@ -34,10 +34,17 @@ func (r *replica) balance() {
 			r.stepAside(ctx)
 		} else if steady >= steadyChecks && r.willing(ctx, shard.Replicas[0]) {
 			steady = 0
-			_ = r.group.HandOver(ctx, shard.Replicas[0]) // tried again once it has been steady again
+			r.giveBack(shard.Replicas[0])
 		}
 		cancel()
 	}
+}
+
+func (r *replica) giveBack(preferred group.ReplicaID) {
+	r.brief(preferred.Node)
+	ctx, cancel := context.WithTimeout(r.ctx, handOverTimeout)
+	defer cancel()
+	_ = r.group.HandOver(ctx, preferred) // tried again once it has been steady again
 }
 
 func (r *replica) willing(ctx context.Context, id group.ReplicaID) bool {

@@ -46,7 +46,7 @@ type memory struct {
 	owed      int64
 	heldSince time.Time
 	// evicting says that the last round found victims, but too few, and barren
-	// that it found none.
+	// that there are none to find.
 	evicting, barren bool
 
 	told   budget.Use
@@ -99,22 +99,25 @@ func (s *sequencer) evict() {
 		return
 	}
 	policy, start := store.Policy(), s.entry.Size()
+	// Keys that are locked, or on their way in from another shard, can go in a moment.
+	withheld := len(s.machine.Transit().Slots) > 0
 	accept := func(db int, key []byte) bool {
-		free := !s.locks.held.Refuses(key, false)
-		if free {
-			s.entry.Evict(db, key, policy)
+		if s.locks.held.Refuses(key, false) {
+			withheld = true
+			return false
 		}
-		return free
+		s.entry.Evict(db, key, policy)
+		return true
 	}
 	want := int(-m.room)
 	for step := 0; step < victimSteps && want > 0 && s.entry.Size()-start < fsm.RecordBytes; step++ {
 		freed, sawAll := store.Victims(s.now, want, victimBudget, accept)
-		if want -= freed; sawAll {
-			break // Another step would offer the same keys.
+		if want -= freed; sawAll || freed == 0 && withheld {
+			break // Another step would fare no better.
 		}
 	}
-	m.barren = s.entry.Size() == start
-	m.evicting = want > 0 && !m.barren
+	found := s.entry.Size() > start
+	m.evicting, m.barren = found && want > 0, !found && !withheld
 	s.again = s.again || m.evicting || m.barren && m.use.Yields
 }
 

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"context"
 	"slices"
 
 	"github.com/flotilla-cache/flotilla/cluster/peer"
@@ -13,6 +14,7 @@ const (
 	// queuedHints messages may wait at a follower. Later ones are dropped.
 	queuedHints  = 4
 	hintsPerStep = 1024
+	stepsPerCall = 16
 )
 
 // passOnUses tells the store the time and the budget its use, and has a leader
@@ -42,14 +44,34 @@ func (r *replica) passOnUses() {
 	}
 }
 
+// brief tells a successor how every key has been used. One that has restarted
+// knows only of the writes in its log, by which the hottest keys are the oldest.
+func (r *replica) brief(successor peer.NodeID) {
+	var cursor keyspace.HintCursor
+	for more := r.host.Catalog.View().Policy.GoesByUse(); more; {
+		message := protocol.NewRequest(nil, r.shard)
+		for step := 0; more && step < stepsPerCall; step++ {
+			r.mu.RLock()
+			message, more = r.machine.Store().AppendHints(message, &cursor, hintsPerStep)
+			r.mu.RUnlock()
+		}
+		ctx, cancel := context.WithTimeout(r.ctx, handOverTimeout)
+		_, err := r.host.links.Call(ctx, successor, protocol.Recency, message)
+		cancel()
+		more = more && err == nil && !r.host.leaving.Load()
+	}
+}
+
 func (h *Host) hearRecency(request peer.Request) {
-	shard, hints := protocol.OpenRequest(request.Payload)
+	shard, _ := protocol.OpenRequest(request.Payload)
 	if r := h.all()[shard]; r != nil {
 		select {
-		case r.hints <- hints:
+		case r.hints <- request:
+			return
 		default:
 		}
 	}
+	request.Reply(nil)
 }
 
 func (r *replica) applyHints() {
@@ -57,12 +79,14 @@ func (r *replica) applyHints() {
 		select {
 		case <-r.ctx.Done():
 			return
-		case hints := <-r.hints:
+		case request := <-r.hints:
+			_, hints := protocol.OpenRequest(request.Payload)
 			for step := range slices.Chunk(hints, hintsPerStep*keyspace.HintBytes) {
 				r.mu.RLock()
 				r.machine.Store().ApplyHints(step)
 				r.mu.RUnlock()
 			}
+			request.Reply(nil)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flotilla-cache/flotilla/cluster/group"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
+	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/cluster/status"
 	"github.com/flotilla-cache/flotilla/fsm"
@@ -49,7 +50,7 @@ type replica struct {
 	onceCaughtUp atomic.Bool
 
 	// hints come from the leader.
-	hints chan []byte
+	hints chan peer.Request
 	// mappedBytes and heapBytes are what the data held at the last upkeep.
 	mappedBytes, heapBytes atomic.Int64
 
@@ -80,7 +81,7 @@ func openReplica(h *Host, shard meta.Shard) (*replica, error) {
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.workers.Go(r.lead)
-	r.hints = make(chan []byte, queuedHints)
+	r.hints = make(chan peer.Request, queuedHints)
 	r.workers.Go(r.maintain)
 	r.workers.Go(r.applyHints)
 	r.workers.Go(r.balance)

@@ -197,6 +197,28 @@ func TestHintsTellAFollowerWhatIsHot(t *testing.T) {
 	}
 }
 
+func TestAPassOfHintsCoversEveryKey(t *testing.T) {
+	leader, follower := newFixture(t), newFixture(t)
+	for i, f := range []*fixture{follower, leader} {
+		for _, db := range []int{0, 15} {
+			f.Begin(db, epoch+int64(i)*minute)
+			f.fill("key", 3000, 10, 0)
+		}
+	}
+	var cursor HintCursor
+	for more := true; more; {
+		var hints []byte
+		hints, more = leader.store.AppendHints(nil, &cursor, 500)
+		follower.store.ApplyHints(hints)
+	}
+	for i := range 6000 {
+		follower.Begin(i%2*15, epoch+minute)
+		if idle := follower.IdleSeconds(keyOf("key", i/2)); idle != 0 {
+			t.Fatalf("key %d has been idle for %d s", i, idle)
+		}
+	}
+}
+
 // TestLRUComesCloseToTheExactOrder replays a Zipf trace, against a cache of the
 // same size that evicts the very oldest key.
 func TestLRUComesCloseToTheExactOrder(t *testing.T) {

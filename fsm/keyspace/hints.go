@@ -40,10 +40,41 @@ func (h *hintLog) note(at address, old, current stamp) {
 		return
 	}
 	if n := h.taken.Add(1); n <= maxHints {
-		hint, rest := &h.hints[n-1], uint32(at.db)<<stampBits|uint32(current)
-		binary.LittleEndian.PutUint64(hint[:], uint64(at.pos))
-		hint[8], hint[9], hint[10] = byte(rest), byte(rest>>8), byte(rest>>16)
+		appendHint(h.hints[n-1][:0], at.db, at.pos, current)
 	}
+}
+
+func appendHint(dst []byte, db int, pos position, used stamp) []byte {
+	rest := uint32(db)<<stampBits | uint32(used)
+	return append(binary.LittleEndian.AppendUint64(dst, uint64(pos)), byte(rest), byte(rest>>8), byte(rest>>16))
+}
+
+// HintCursor is a place in a pass over all keys. The zero value is its start.
+type HintCursor struct {
+	db   int
+	next position
+}
+
+// AppendHints appends a hint for each of about n keys from the cursor on, and
+// reports whether more are left. It needs the read lock.
+func (s *Store) AppendHints(dst []byte, c *HintCursor, n int) (hints []byte, more bool) {
+	for ; c.db < Databases; *c = (HintCursor{db: c.db + 1}) {
+		d := s.dbs[c.db]
+		if d == nil {
+			continue
+		}
+		for p, ok := d.seek(c.next); ok; p, ok = d.after(&p) {
+			if n <= 0 {
+				c.next = p.pos
+				return dst, true
+			}
+			for used := p.used(); used != 0; used, n = used.rest(), n-1 {
+				r := d.recordAt(p.bucket, used.first())
+				dst = appendHint(dst, c.db, positionOf(s.cfg.Seed, p.pos.slot(), r.key()), r.stamp())
+			}
+		}
+	}
+	return dst, false
 }
 
 // fitSpan follows the idle time of a victim. h may be nil.

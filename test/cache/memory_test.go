@@ -145,6 +145,18 @@ func TestEveryPolicyFitsTheSmallestNode(t *testing.T) {
 	}
 }
 
+func TestLockedKeysDoNotMakeACacheFull(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t, patient(1, "--shards", "2", "--maxmemory", "1mb", "--maxmemory-policy", "allkeys-lru"))
+	conn := cluster.Nodes[0].Dial()
+	fillKeys(t, conn, "old", 1500)
+	// Each write leaves its shard over the limit, and the next script locks every key.
+	const script = "redis.call('dbsize') redis.call('get', ARGV[1]) return redis.call('set', ARGV[1], ARGV[2])"
+	for i := range 100 {
+		conn.Expect("OK", "EVAL", script, "0", strconv.Itoa(i), strings.Repeat("v", 20*kilobyte))
+	}
+}
+
 func TestAFailoverKeepsTheHotKeys(t *testing.T) {
 	t.Parallel()
 	const hot = 300
