@@ -9,7 +9,7 @@ import "runtime"
 const pieceBytes = 4 << 20
 
 // Append is append for data that a client may have made huge.
-func Append[T ~string | ~[]byte](dst []byte, data T) []byte {
+func Append(dst, data []byte) []byte {
 	if len(dst)+len(data) > pieceBytes {
 		return appendInPieces(Grow(dst, len(data)), data)
 	}
@@ -24,7 +24,7 @@ func Grow(dst []byte, n int) []byte {
 	return dst
 }
 
-func appendInPieces[T ~string | ~[]byte](dst []byte, data T) []byte {
+func appendInPieces(dst, data []byte) []byte {
 	for ; len(data) > pieceBytes; data = data[pieceBytes:] {
 		dst = append(dst, data[:pieceBytes]...)
 		runtime.Gosched()
