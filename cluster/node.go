@@ -80,8 +80,9 @@ func Open(config Config) (*Node, error) {
 	}
 	links := membership.Links()
 	table, desk := command.NewTable(), poll.NewDesk(links)
+	memory := budget.New(config.Budget, membership)
 	environment := program.Environment{
-		Overdue: overdue.NewBoard(desk), RequestTimeout: config.RequestTimeout,
+		Overdue: overdue.NewBoard(desk), RequestTimeout: config.RequestTimeout, MemorySpent: memory.Spent,
 		Table: table, Bus: bus.New(links), Logger: config.Logger,
 		Catalog: catalog.New(membership, table, settings, config.RequestTimeout, config.Logger),
 	}
@@ -91,7 +92,7 @@ func Open(config Config) (*Node, error) {
 	n.snowflakes = ids.NewSnowflakes(membership, clock.Now, config.RequestTimeout)
 	n.closing, n.beginClosing = context.WithCancel(context.Background())
 	n.shards = shard.NewHost(shard.Config{
-		Budget:      budget.New(config.Budget, membership),
+		Budget:      memory,
 		Environment: environment, Dir: filepath.Join(config.DataDir, "shards"), Meta: membership, Router: router,
 		Listener:        notify.Announcer{Bus: environment.Bus, Catalog: environment.Catalog},
 		ElectionTimeout: config.ElectionTimeout, SnapshotBytes: config.LogRetentionBytes,

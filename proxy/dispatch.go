@@ -104,12 +104,14 @@ func (c *conn) permit(cmd *fsm.Command) error {
 	switch spec, refusal := cmd.Spec, c.screen(cmd); {
 	case refusal != nil:
 		return refusal
-	case spec.Refusal != "":
-		return errRefused(spec)
 	case c.multi.open && spec.Is(command.NoMulti):
 		return command.Error("ERR Command not allowed inside a transaction")
+	case spec.Refusal != "":
+		return errRefused(spec)
 	case c.onlyListens() && !suitsListener(spec):
 		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", spec.Name)
+	case spec.Is(command.DenyOOM) && (c.multi.open || !isData(spec)) && c.data.OutOfMemory():
+		return fsm.ErrOutOfMemory
 	case !spec.Is(command.AllowBusy):
 		return c.errBusy()
 	}

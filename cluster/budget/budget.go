@@ -32,6 +32,10 @@ type Use struct {
 	Yields bool
 }
 
+// LeastWriteBytes is the room below which a shard is full. With none, even an
+// empty shard would admit a write under a budget of one byte.
+const LeastWriteBytes = 16
+
 // silence is how long a leader's word on its shard's use holds.
 const silence = 3 * time.Second
 
@@ -107,6 +111,18 @@ func (b *Budget) use(shard slots.Shard) Use { return b.uses[shard].load() }
 
 // Limit returns the bytes that a shard may use, which fit on each of its replicas.
 func (b *Budget) Limit(shard slots.Shard) int64 { return b.Plan().limit(shard, b.use) }
+
+// Spent reports whether no shard has room for a write, as far as this node has
+// heard. It is for refusing at once what no shard would run.
+func (b *Budget) Spent() bool {
+	plan := b.Plan()
+	for _, shard := range plan.state.Shards {
+		if u := b.use(shard.ID); u.Yields || plan.limit(shard.ID, b.use)-u.Bytes >= LeastWriteBytes {
+			return false
+		}
+	}
+	return len(plan.state.Shards) > 0
+}
 
 // limit lets a shard have whatever the others on a node leave, since hash tags or
 // one huge key may put all data in one shard. It may always have its share by

@@ -19,6 +19,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
+	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 	"github.com/flotilla-cache/flotilla/internal/resp"
 )
 
@@ -54,8 +55,15 @@ type Environment struct {
 	Stats   *stats.Node
 	Overdue *overdue.Board
 	Logger  *slog.Logger
+	// MemorySpent reports whether every shard is full.
+	MemorySpent func() bool
 	// RequestTimeout sets the time limits of scripts.
 	RequestTimeout time.Duration
+}
+
+// OutOfMemory reports whether whatever needs memory should be refused before it starts.
+func (e *Environment) OutOfMemory() bool {
+	return e.Catalog.View().Policy == keyspace.NoEviction && e.MemorySpent()
 }
 
 // Service answers a command that only a proxy can, such as INFO, for a script.

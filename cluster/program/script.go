@@ -41,6 +41,9 @@ func (in *Interpreter) runScript(c *fsm.Command, db int) error {
 		// The caller's node may know it a moment before this one does.
 		return Stopped(fsm.Elsewhere)
 	}
+	if err == nil && call.declared && !call.readOnly && !call.allowsOOM && in.OutOfMemory() {
+		err = fsm.ErrOutOfMemory
+	}
 	if err != nil {
 		out.Error(err.Error())
 		return nil

@@ -46,6 +46,12 @@ announce("active", id, "from", "waiting")
 local job = fieldsOf(id)
 return {id, job.name, cjson.decode(job.options).attempts, job.data}`
 
+// bulkSource builds, packs and unpacks large tables.
+const bulkSource = `
+local list, index = {}, {}
+for i = 1, 100000 do list[i], index[tostring(i)] = i, i end
+return #cmsgpack.unpack(cmsgpack.pack({list, index}))`
+
 // cannedHost costs next to nothing. It answers 1 to the commands that it does not list.
 type cannedHost map[string][]byte
 
@@ -69,6 +75,7 @@ func BenchmarkRun(b *testing.B) {
 	const options = "\x83\xa5token\xa512345\xa4lock\xcd\x75\x30\xa6events\xcd\x27\x10"
 	for _, c := range []struct{ name, source, keys, args, want string }{
 		{"empty", "return 1", "", "", ":1"},
+		{"bulk", bulkSource, "", "", ":2"},
 		{"sale", saleSource, "stock buyers", "buyer:17", ":1"},
 		{"queue", queueSource, "q:wait q:active q:done q:events q:stalled q:delayed q:meta", "q: 1001 " + options + " 1700000000000", "*4"},
 	} {

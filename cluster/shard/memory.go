@@ -63,7 +63,7 @@ func (s *sequencer) judge() {
 	m.owed = max(min(m.owed+m.use.Bytes-before, -m.room), 0)
 	m.barren = m.barren && m.room < 0
 	m.verdict = fsm.Verdict{
-		Full: m.room < 0 && !m.use.Yields, Sequences: ids.Sequences(s.host.Meta.State()),
+		Full: m.room < budget.LeastWriteBytes && !m.use.Yields, Sequences: ids.Sequences(s.host.Meta.State()),
 		RoomBytes: min(max(m.limit/roomShare, leastRoomBytes), mostRoomBytes),
 	}
 	if !m.use.Yields {

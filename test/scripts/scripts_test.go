@@ -98,3 +98,25 @@ func TestScriptShowGivesTheSource(t *testing.T) {
 	_, err := conn.Do("SCRIPT", "SHOW", digest)
 	expectError(t, err, "NOSCRIPT")
 }
+
+func TestAFullClusterRefusesBeforeAnythingRuns(t *testing.T) {
+	t.Parallel()
+	conn := harness.StartCluster(t, harness.Options{Nodes: 1, Flags: []string{"--request-timeout", "60s"}}).Nodes[0].Dial()
+	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "1")
+	for _, command := range [][]string{
+		{"SET", "k", "v"},
+		{"EVAL", "#!lua\nreturn 1", "0"},
+		{"FUNCTION", "LOAD", "#!lua name=l\nredis.register_function('f', function() end)"},
+	} {
+		_, err := conn.Do(command...)
+		expectError(t, err, "OOM")
+	}
+	conn.Expect("1", "EVAL", "#!lua flags=no-writes\nreturn 1", "0")
+	conn.Expect("OK", "MULTI")
+	_, err := conn.Do("SET", "k", "v")
+	expectError(t, err, "OOM")
+	_, err = conn.Do("EXEC")
+	expectError(t, err, "EXECABORT")
+	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "0")
+	conn.Expect("1", "EVAL", "#!lua\nreturn 1", "0")
+}
