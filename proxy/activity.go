@@ -75,6 +75,7 @@ type activity struct {
 	sample
 	Gauges                                               stats.Gauges
 	Trackers, TrackedKeys, TrackedPairs, TrackedPrefixes int
+	BlockingKeys, BlockingGroupKeys                      int
 	ResidentBytes                                        int
 }
 
@@ -82,6 +83,7 @@ func (s *Server) ownActivity() activity {
 	counts := s.backend.Stats
 	a := activity{Reading: stats.Reading{RunID: counts.RunID, Counts: counts.Read()}, Gauges: counts.Gauges(), ResidentBytes: process.ResidentBytes()}
 	a.Trackers, a.TrackedKeys, a.TrackedPairs, a.TrackedPrefixes = s.trackers.Counts()
+	a.BlockingKeys, a.BlockingGroupKeys = s.Cluster.Shards().BlockingKeys()
 	s.sampleMu.Lock()
 	defer s.sampleMu.Unlock()
 	a.sample = s.sampled
@@ -103,6 +105,8 @@ func (s *Server) activity() (sum activity) {
 		sum.TrackedKeys += a.TrackedKeys
 		sum.TrackedPairs += a.TrackedPairs
 		sum.TrackedPrefixes += a.TrackedPrefixes
+		sum.BlockingKeys += a.BlockingKeys
+		sum.BlockingGroupKeys += a.BlockingGroupKeys
 		sum.ResidentBytes += a.ResidentBytes
 	}
 	sum.Counts = s.ledger.Sum()

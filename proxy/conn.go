@@ -38,6 +38,8 @@ type conn struct {
 	// listening says that it has subscriptions.
 	listening atomic.Bool
 	redirect  redirect
+	// quit says that it has been told goodbye, and reads no more messages.
+	quit atomic.Bool
 	// running says that commands have begun, for which a pause must wait.
 	running atomic.Bool
 	// guest says that it has not authenticated, and spared that it is changing users.

@@ -117,6 +117,8 @@ func (p *infoPage) writeClients() {
 	p.line("connected_clients:%d", a.Gauges[stats.Clients])
 	p.line("maxclients:%d", p.conn.server.maxClients())
 	p.line("blocked_clients:%d", a.Gauges[stats.BlockedClients])
+	p.line("total_blocking_keys:%d", a.BlockingKeys)
+	p.line("total_blocking_keys_on_nokey:%d", a.BlockingGroupKeys)
 	p.line("tracking_clients:%d", a.Trackers)
 	p.line("pubsub_clients:%d", a.Gauges[stats.Subscribers])
 	p.line("watching_clients:%d", a.Gauges[stats.Watchers])

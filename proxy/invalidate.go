@@ -76,10 +76,11 @@ func (c *conn) forward(to invalidations) {
 // deliverInvalidations reports whether the client is there.
 func (s *Server) deliverInvalidations(to invalidations) bool {
 	c := s.conn(to.Client)
-	if c != nil {
-		c.pushInvalidations(to.Messages, c.listening.Load())
+	if c == nil || c.quit.Load() {
+		return false
 	}
-	return c != nil
+	c.pushInvalidations(to.Messages, c.listening.Load())
+	return true
 }
 
 // pushInvalidations reaches a RESP2 client only as messages of a channel.

@@ -18,6 +18,7 @@ func sessionHandlers() map[string]handler {
 		"ping":  (*conn).ping,
 		"quit": func(c *conn, _ *fsm.Command) error {
 			c.closing = true
+			c.quit.Store(true)
 			return c.ok(nil)
 		},
 		"select": func(c *conn, cmd *fsm.Command) error {

@@ -119,3 +119,26 @@ func TestBlockingCommands(t *testing.T) {
 		expectNext(t, conn, fmt.Sprintf("[%s job]", key))
 	})
 }
+
+func TestInfoCountsTheKeysThatHaveWaiters(t *testing.T) {
+	t.Parallel()
+	node := harness.StartCluster(t, alone()).Nodes[0]
+	conn := node.Dial()
+	awaitCounts := func(keys, groupKeys int) {
+		want := fmt.Sprintf("total_blocking_keys:%d\r\ntotal_blocking_keys_on_nokey:%d\r\n", keys, groupKeys)
+		harness.Eventually(t, want, func() error {
+			if info := harness.Format(conn.Must("INFO", "clients")); !strings.Contains(info, want) {
+				return fmt.Errorf("INFO gave %s", info)
+			}
+			return nil
+		})
+	}
+	for _, group := range []string{"billing", "mail"} {
+		conn.Must("XGROUP", "CREATE", "orders", group, "$", "MKSTREAM")
+		block(t, node, "XREADGROUP", "GROUP", group, "c", "BLOCK", "0", "STREAMS", "orders", ">")
+	}
+	block(t, node, "BLPOP", "urgent", "later", "0")
+	awaitCounts(3, 1)
+	conn.Must("DEL", "orders")
+	awaitCounts(2, 0)
+}

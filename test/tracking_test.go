@@ -161,3 +161,23 @@ func TestAClientsOwnWriteIsOneBroadcastForEachPrefix(t *testing.T) {
 		t.Errorf("INFO gave %s", info)
 	}
 }
+
+func TestARedirectIsBrokenOnceItsTargetHasQuit(t *testing.T) {
+	t.Parallel()
+	node := harness.StartCluster(t, alone()).Nodes[0]
+	conn, target := node.Dial(), node.Dial()
+	conn.Expect("OK", "CLIENT", "TRACKING", "ON", "REDIRECT", harness.Format(target.Must("CLIENT", "ID")))
+	// A reply that it leaves unread keeps the target's connection open.
+	conn.Must("SETRANGE", "large", "16000000", "x")
+	target.Send("GET", "large")
+	target.Send("QUIT")
+	check(t, target.Flush())
+	harness.Eventually(t, "a broken redirect", func() error {
+		conn.Must("GET", "k")
+		conn.Must("INCR", "k")
+		if info := harness.Format(conn.Must("CLIENT", "TRACKINGINFO")); !strings.Contains(info, "broken_redirect") {
+			return fmt.Errorf("TRACKINGINFO gave %s", info)
+		}
+		return nil
+	})
+}

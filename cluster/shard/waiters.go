@@ -3,6 +3,7 @@ package shard
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/peer"
@@ -24,6 +25,28 @@ type waiters struct {
 	queues map[protocol.Key][]*queue
 	// stirred holds the queues that may have somebody to wake.
 	stirred []*queue
+	// keys counts those that have a queue, and groupKeys those that have one of a
+	// consumer group. Any goroutine may read them.
+	keys, groupKeys atomic.Int64
+}
+
+// BlockingKeys returns how many keys of the shards that this node leads have
+// waiters, and how many have one that the key's removal would wake.
+func (h *Host) BlockingKeys() (keys, groupKeys int) {
+	for shard := range h.all() {
+		if s := h.sequencer(shard); s != nil {
+			keys, groupKeys = keys+int(s.waiters.keys.Load()), groupKeys+int(s.waiters.groupKeys.Load())
+		}
+	}
+	return keys, groupKeys
+}
+
+// recount follows the addition (1) or the removal (-1) of a queue.
+func (ws *waiters) recount(q *queue, change int64) {
+	ws.keys.Store(int64(len(ws.queues)))
+	if q.group != "" && !slices.ContainsFunc(ws.queues[q.key], func(other *queue) bool { return other != q && other.group != "" }) {
+		ws.groupKeys.Add(change)
+	}
 }
 
 type queue struct {
@@ -109,6 +132,7 @@ func (ws *waiters) queue(key protocol.Key, kind kindOfWait) *queue {
 	}
 	q := &queue{key: key, kindOfWait: kind}
 	ws.queues[key] = append(ws.queues[key], q)
+	ws.recount(q, 1)
 	return q
 }
 
@@ -157,6 +181,7 @@ func (ws *waiters) drop(id nodeLocalID) {
 		if ws.queues[q.key] = slices.DeleteFunc(ws.queues[q.key], func(other *queue) bool { return other == q }); len(ws.queues[q.key]) == 0 {
 			delete(ws.queues, q.key)
 		}
+		ws.recount(q, -1)
 	}
 }
 
