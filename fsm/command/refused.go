@@ -28,6 +28,7 @@ func refusedRows() []Spec {
 		{Name: "sync", Arity: 1, Flags: offline | NoMulti, Refusal: noStream},
 		{Name: "psync", Arity: -3, Flags: offline | NoMulti, Refusal: noStream},
 		{Name: "replconf", Arity: -1, Flags: offline | anyTime | AllowBusy, Refusal: noStream},
+		{Name: "cluster|reset", Arity: -2, Flags: offline | Stale, Refusal: "a node leaves its cluster by `flotilla remove`"},
 		{Name: "migrate", Arity: -6, Flags: Write, Group: GroupGeneric, ACL: ACLDangerous, Refusal: ownMoves},
 		{Name: "restore-asking", Arity: -4, Flags: Write | DenyOOM, ACL: ACLKeyspace | ACLDangerous, Refusal: ownMoves},
 		{Name: "debug", Arity: -2, Flags: offline | anyTime, Refusal: internals},
