@@ -37,7 +37,7 @@ type Value struct {
 
 // AppendTo appends the value's encoding.
 func (v *Value) AppendTo(dst []byte) []byte {
-	dst = wire.AppendBytes(wire.AppendBytes(append(dst, byte(v.DB)), v.Key), v.Exported)
+	dst = wire.AppendLarge(wire.AppendBytes(append(dst, byte(v.DB)), v.Key), v.Exported)
 	dst = wire.AppendCount(dst, len(v.Notices))
 	for _, n := range v.Notices {
 		dst = wire.AppendBytes(append(dst, byte(n.Class)), n.Name)

@@ -113,14 +113,14 @@ func (e *Entry) CloseSession(id SessionID) {
 // limits is nil, or gives for each run how many commands precede a locked key.
 func (e *Entry) Batch(id BatchID, limits []int, runs []byte) {
 	e.add(itemBatch)
-	e.buf = wire.AppendBytes(wire.AppendNumbers(id.AppendTo(e.buf), limits), runs)
+	e.buf = wire.AppendLarge(wire.AppendNumbers(id.AppendTo(e.buf), limits), runs)
 }
 
 // Evaluated is Batch for work that the leader has already tried out. It must
 // precede every item whose changes that trial did not see.
 func (e *Entry) Evaluated(id BatchID, effects Effects, outcome []byte) {
 	e.add(itemEvaluated)
-	e.buf = wire.AppendBytes(wire.AppendBytes(id.AppendTo(e.buf), effects), outcome)
+	e.buf = wire.AppendLarge(wire.AppendLarge(id.AppendTo(e.buf), effects), outcome)
 }
 
 // Expire removes what is due of a key.
@@ -152,7 +152,7 @@ func (e *Entry) Prepare(id TxnID, part Prepared) {
 func (e *Entry) Commit(id TxnID, prepared []slots.Shard, now int64, effects Effects) {
 	e.add(itemCommit)
 	e.buf = wire.AppendNumbers(id.AppendTo(e.buf), prepared)
-	e.buf = wire.AppendBytes(binary.AppendVarint(e.buf, now), effects)
+	e.buf = wire.AppendLarge(binary.AppendVarint(e.buf, now), effects)
 }
 
 // Finish applies or drops a prepared part.

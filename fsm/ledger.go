@@ -78,7 +78,7 @@ type Prepared struct {
 
 func (p *Prepared) appendTo(dst []byte) []byte {
 	dst = wire.AppendStrings(binary.AppendUvarint(dst, uint64(p.Decider)), p.Keys)
-	return wire.AppendBytes(binary.AppendVarint(wire.AppendBool(dst, p.AllKeys), p.Now), p.Effects)
+	return wire.AppendLarge(binary.AppendVarint(wire.AppendBool(dst, p.AllKeys), p.Now), p.Effects)
 }
 
 func readPrepared(in *wire.Reader) Prepared {

@@ -54,7 +54,7 @@ func (c *Command) Request(db int, now int64, seed uint64) command.Request {
 func (c *Command) AppendTo(dst []byte) []byte {
 	dst = wire.AppendCount(binary.LittleEndian.AppendUint16(dst, uint16(c.Slot)), len(c.Args))
 	for _, arg := range c.Args {
-		dst = wire.AppendBytes(dst, arg)
+		dst = wire.AppendLarge(dst, arg)
 	}
 	return dst
 }

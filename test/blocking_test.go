@@ -50,6 +50,17 @@ func TestBlockingCommands(t *testing.T) {
 		}
 	})
 
+	t.Run("a waiter woken by one key leaves another to an older one", func(t *testing.T) {
+		for i := range 10 {
+			shared, own := fmt.Sprintf("{%d}shared", i), fmt.Sprintf("{%d}own", i)
+			older, _ := block(t, nodes[i%3], "BLPOP", shared, "0")
+			younger, _ := block(t, nodes[(i+1)%3], "BLPOP", shared, own, "0")
+			writer.Must("EVAL", "redis.call('RPUSH', KEYS[1], 1) redis.call('RPUSH', KEYS[2], 2)", "2", own, shared)
+			expectNext(t, younger, fmt.Sprintf("[%s 1]", own))
+			expectNext(t, older, fmt.Sprintf("[%s 2]", shared))
+		}
+	})
+
 	t.Run("the first key listed wins", func(*testing.T) {
 		keys := status.Keys("first")
 		writer.Must("EVAL", "for _, key in ipairs(KEYS) do redis.call('ZADD', key, 1, 'm') end", "2", keys[0], keys[2])

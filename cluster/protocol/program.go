@@ -142,6 +142,8 @@ func readCopy(in *wire.Reader) []byte { return bytes.Clone(in.Bytes()) }
 type Waiter struct {
 	// ID is unique on the connection's node.
 	ID uint64
+	// Client is the connection's cluster-wide id.
+	Client uint64
 	// Since is when the command began, in Unix nanoseconds. The oldest goes first.
 	Since int64
 	Keys  []Key
@@ -155,11 +157,11 @@ type Waiter struct {
 
 // AppendTo appends the waiter's encoding.
 func (w *Waiter) AppendTo(dst []byte) []byte {
-	dst = appendKeys(binary.AppendVarint(binary.AppendUvarint(dst, w.ID), w.Since), w.Keys)
+	dst = appendKeys(binary.AppendVarint(binary.AppendUvarint(binary.AppendUvarint(dst, w.ID), w.Client), w.Since), w.Keys)
 	return wire.AppendBytes(wire.AppendBool(append(dst, byte(w.Type)), w.Takes), w.Group)
 }
 
 // ReadWaiter reads what AppendTo wrote.
 func ReadWaiter(in *wire.Reader) Waiter {
-	return Waiter{in.Uvarint(), in.Varint(), wire.ReadList(in, readKey), keyspace.Type(in.Byte()), in.Bool(), in.Text()}
+	return Waiter{in.Uvarint(), in.Uvarint(), in.Varint(), wire.ReadList(in, readKey), keyspace.Type(in.Byte()), in.Bool(), in.Text()}
 }

@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
@@ -15,11 +16,13 @@ const (
 	queuedHints  = 4
 	hintsPerStep = 1024
 	stepsPerCall = 16
+	// briefInterval spares a shard that hovers around half of its limit.
+	briefInterval = time.Minute
 )
 
 // passOnUses tells the store the time and the budget its use, and has a leader
 // send its followers the keys that reads have used. A shard under half of its
-// limit sends none: by the time it evicts, hot keys have been used again.
+// limit sends none, and briefs them when it passes that.
 func (r *replica) passOnUses() {
 	r.mu.Lock()
 	store := r.followPolicy()
@@ -30,21 +33,30 @@ func (r *replica) passOnUses() {
 	r.heapBytes.Store(int64(stats.HeapBytes))
 	head := protocol.NewRequest(nil, r.shard)
 	message := store.TakeHints(head)
-	store.CollectHints(r.leader.Load() != nil && store.Policy().GoesByUse() && used > r.host.Budget.Limit(r.shard)/2)
+	collects := r.leader.Load() != nil && store.Policy().GoesByUse() && used > r.host.Budget.Limit(r.shard)/2
+	store.CollectHints(collects)
 	r.mu.Unlock()
 	r.host.Budget.NoteReplica(r.shard, used)
-	if len(message) == len(head) {
+	// An LFU count that rose before hints began may not rise again for long.
+	begins := collects && !r.hinting && time.Since(r.briefedAt) > briefInterval
+	if r.hinting = collects && (r.hinting || begins); begins {
+		r.briefedAt = time.Now()
+	} else if len(message) == len(head) {
 		return
 	}
 	shard, _ := r.host.Meta.State().Shard(r.shard)
 	for _, follower := range shard.Replicas {
-		if follower.Node != r.host.links.Self() {
+		switch {
+		case follower.Node == r.host.links.Self():
+		case begins:
+			r.workers.Go(func() { r.brief(follower.Node) })
+		default:
 			_ = r.host.links.Send(follower.Node, protocol.Recency, message) // hot keys are named again
 		}
 	}
 }
 
-// brief tells a successor how every key has been used. One that has restarted
+// brief tells a replica how every key has been used. One that has restarted
 // knows only of the writes in its log, by which the hottest keys are the oldest.
 func (r *replica) brief(successor peer.NodeID) {
 	var cursor keyspace.HintCursor

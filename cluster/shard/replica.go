@@ -51,6 +51,9 @@ type replica struct {
 
 	// hints come from the leader.
 	hints chan peer.Request
+	// hinting says that followers were briefed, at briefedAt, and have had hints since.
+	hinting   bool
+	briefedAt time.Time
 	// mappedBytes and heapBytes are what the data held at the last upkeep.
 	mappedBytes, heapBytes atomic.Int64
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
+	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
 	"github.com/flotilla-cache/flotilla/internal/wire"
 )
@@ -66,6 +67,7 @@ type kindOfWait struct {
 
 type waiter struct {
 	id     nodeLocalID
+	client uint64
 	since  int64
 	queues []*queue
 	// sleep is the call to answer, or nil while the waiter is awake.
@@ -108,7 +110,7 @@ func (s *sequencer) changeWaiter(c call) {
 
 // join lines a waiter up. A write may have come since it looked.
 func (ws *waiters) join(id nodeLocalID, asked *protocol.Waiter) *waiter {
-	w := &waiter{id: id, since: asked.Since, again: !asked.Takes}
+	w := &waiter{id: id, client: asked.Client, since: asked.Since, again: !asked.Takes}
 	ws.byID[id] = w
 	for _, key := range asked.Keys {
 		q := ws.queue(key, kindOfWait{asked.Type, asked.Takes, asked.Group})
@@ -247,12 +249,17 @@ func (ws *waiters) serve() {
 	ws.stirred = ws.stirred[:0]
 }
 
-// areTaking reports whether a waiter is on its way to one of a program's keys.
+// areTaking reports whether another client's waiter is on its way to a key that a
+// program would take from. That waiter is the key's oldest, so no two give way to
+// each other.
 func (ws *waiters) areTaking(p *protocol.Program) bool {
 	for i := 0; i < len(p.Commands) && len(ws.queues) > 0; i++ {
-		for k := range p.Commands[i].Keys {
+		for k, key := range p.Commands[i].Keys {
+			if key.Mode == command.KeyWrite {
+				continue // the target of a move
+			}
 			for _, q := range ws.queues[protocol.Key{DB: p.DB, Name: string(p.Commands[i].Key(k))}] {
-				if q.awake != nil && q.group == "" {
+				if q.awake != nil && q.awake.client != p.Client && q.group == "" {
 					return true
 				}
 			}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// A new command gives way to woken waiters for up to maxYields pauses.
+	// A command gives way to woken waiters for up to maxYields pauses.
 	yieldPause = 500 * time.Microsecond
 	maxYields  = 200
 )
@@ -49,21 +49,14 @@ type wakeUp struct {
 // the client's next use, or else a wait that the caller must Close.
 func (c *Client) Try(blocking *fsm.Command) ([]byte, *Waiting) {
 	since := clock.Now().UnixNano()
-	p := c.program([]fsm.Command{*blocking})
-	p.Polite = blocking.Spec.Is(command.Write)
-	out := c.runUnit(&p)
-	for yields := 1; out.Stop == fsm.Yielded; yields++ {
-		time.Sleep(yieldPause)
-		p.Polite = yields < maxYields
-		out = c.runUnit(&p)
-	}
+	out := c.runPolitely(blocking)
 	if reply := replyOf(out); reply != nil {
 		return reply, nil
 	}
 	w := &Waiting{
 		client: c, command: *blocking, TimedOut: bytes.Clone(out.Reply(0)),
 		Timeout: time.Duration(min(out.Wait.TimeoutMillis, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond,
-		waiter:  protocol.Waiter{ID: rand.Uint64(), Since: since, Type: out.Wait.Type, Takes: blocking.Spec.Is(command.Write), Group: out.Wait.Group},
+		waiter:  protocol.Waiter{ID: rand.Uint64(), Client: c.ID, Since: since, Type: out.Wait.Type, Takes: blocking.Spec.Is(command.Write), Group: out.Wait.Group},
 	}
 	if len(out.Wait.RetryArgs) > 0 {
 		w.command = fsm.NewCommand(blocking.Spec, out.Wait.RetryArgs, nil)
@@ -76,6 +69,20 @@ func (c *Client) Try(blocking *fsm.Command) ([]byte, *Waiting) {
 	}
 	w.lineUp()
 	return nil, w
+}
+
+// runPolitely lets older waiters that have been woken go first. A woken command
+// needs it too: it looks at all its keys, not only the one that woke it.
+func (c *Client) runPolitely(blocking *fsm.Command) *protocol.Outcome {
+	p := c.program([]fsm.Command{*blocking})
+	p.Polite = blocking.Spec.Is(command.Write)
+	out := c.runUnit(&p)
+	for yields := 1; out.Stop == fsm.Yielded; yields++ {
+		time.Sleep(yieldPause)
+		p.Polite = yields < maxYields
+		out = c.runUnit(&p)
+	}
+	return out
 }
 
 // replyOf returns nil if the command would block.
@@ -133,8 +140,7 @@ func (w *Waiting) Wait(ctx context.Context, present func() bool, asleep func()) 
 		if ctx.Err() != nil || !present() {
 			return nil
 		}
-		p := c.program([]fsm.Command{w.command})
-		if reply := replyOf(c.runUnit(&p)); reply != nil {
+		if reply := replyOf(c.runPolitely(&w.command)); reply != nil {
 			return reply
 		}
 		w.lineUp()

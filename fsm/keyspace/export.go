@@ -40,7 +40,7 @@ func Export(dst []byte, e Entry) []byte {
 	dst = appendEntry(append(dst, exportVersion), &e)
 	if e.Object != nil {
 		_ = e.Object.Encode(func(piece []byte) error { // Only emit can fail.
-			dst = wire.AppendBytes(dst, piece)
+			dst = wire.AppendLarge(dst, piece)
 			return nil
 		})
 	}

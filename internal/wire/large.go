@@ -16,6 +16,9 @@ func Append(dst, data []byte) []byte {
 	return append(dst, data...)
 }
 
+// AppendLarge is AppendBytes for such data.
+func AppendLarge(dst, data []byte) []byte { return Append(AppendCount(dst, len(data)), data) }
+
 // Grow makes room for n more bytes, and for a little that may follow them.
 func Grow(dst []byte, n int) []byte {
 	if size := len(dst) + n; size > cap(dst) {

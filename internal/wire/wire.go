@@ -14,7 +14,7 @@ var ErrMalformed = errors.New("malformed data")
 
 // AppendBytes appends data behind its length.
 func AppendBytes[T ~string | ~[]byte](dst []byte, data T) []byte {
-	return Append(binary.AppendUvarint(dst, uint64(len(data))), []byte(data))
+	return append(binary.AppendUvarint(dst, uint64(len(data))), data...)
 }
 
 // AppendUint64 appends eight bytes, little-endian.

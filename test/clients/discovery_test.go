@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -119,17 +120,23 @@ func startWorker(name string, write func(key, value string) (string, error)) wor
 func TestGoRedisFindsItsWayThroughARebalanceAndAFailover(t *testing.T) {
 	t.Parallel()
 	cluster, seeds, sentinels := startForDiscovery(t)
-	// Its timeouts are for a busy machine. Its retries are the defaults.
-	byCluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: seeds, Password: "word", ReadTimeout: time.Minute})
+	// Its timeouts are for a busy machine. Its retries are the defaults. The cluster
+	// client dials a dead leader until it reloads the slots, which no server can prompt.
+	byCluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: seeds, Password: "word", ReadTimeout: time.Minute, ClusterStateReloadInterval: time.Second})
 	bySentinel := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "app", SentinelAddrs: sentinels, Password: "word", ReadTimeout: time.Minute})
 	ctx, workers := t.Context(), map[string]worker{}
 	for name, client := range map[string]redis.UniversalClient{"cluster": byCluster, "sentinel": bySentinel} {
 		t.Cleanup(func() { _ = client.Close() })
 		workers[name] = startWorker(name, func(key, value string) (string, error) {
-			if err := client.Set(ctx, key, value, 0).Err(); err != nil {
-				return "", err
+			for {
+				got, err := "", client.Set(ctx, key, value, 0).Err()
+				if err == nil {
+					got, err = client.Get(ctx, key).Result()
+				}
+				if name != "cluster" || !errors.Is(err, syscall.ECONNREFUSED) {
+					return got, err
+				}
 			}
-			return client.Get(ctx, key).Result()
 		})
 	}
 	disrupt(t, cluster, workers)

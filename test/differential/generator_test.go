@@ -20,7 +20,9 @@ func TestEveryDataCommandIsDrawn(t *testing.T) {
 		}
 	}
 	for _, spec := range g.table.All() {
-		if spec.Run != nil && !drawn[spec] && !strings.HasSuffix(spec.Name, "|help") {
+		// Redis has no ids, and answers OBJECT FREQ only under an LFU policy.
+		compared := spec.Group != command.GroupIDs && spec.Name != "object|freq" && !strings.HasSuffix(spec.Name, "|help")
+		if spec.Run != nil && !drawn[spec] && compared {
 			t.Errorf("no rule in the grammar draws %s", spec.Name)
 		}
 	}
