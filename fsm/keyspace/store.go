@@ -150,11 +150,13 @@ type probe struct {
 	r    record
 }
 
-func (d *database) probe(pos position) probe {
-	return probe{d: d, pos: pos, root: d.slots[pos.slot()].root}
-}
+func (d *database) probe(pos position) probe { return probe{d: d, pos: pos} }
 
 func fetchAll(steps []probe) {
+	for i := range steps {
+		step := &steps[i]
+		step.root = step.d.slots[step.pos.slot()].root
+	}
 	var sum uint32
 	for i := range steps {
 		if step := &steps[i]; len(step.root) > 0 {
