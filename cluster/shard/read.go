@@ -58,12 +58,12 @@ func (s *sequencer) read(runner *fsm.Runner, run *fsm.Run, result *fsm.Result) {
 // serveRead answers another node's reads, on the link's goroutine.
 func (h *Host) serveRead(request peer.Request) {
 	shard, body := protocol.OpenRequest(request.Payload)
-	s := h.sequencer(shard)
-	if s == nil {
+	switch s := h.sequencer(shard); {
+	case s == nil:
 		h.redirect(shard, request)
-	} else if s.replica.unlocked() {
+	case s.replica.unlocked():
 		s.answerReads(request, body)
-	} else {
+	default:
 		go s.answerReads(request, body)
 	}
 }
