@@ -73,7 +73,7 @@ func TestEveryCommandNeedsWhatRedisNeeds(t *testing.T) {
 	table := command.NewTable()
 	redis := redistest.Start(t, "redis-server").Dial(t, resp.V3)
 	for _, spec := range table.All() {
-		if redis.Do("COMMAND", "INFO", spec.Name).Items[0].Items == nil {
+		if spec.Refusal != "" || redis.Do("COMMAND", "INFO", spec.Name).Items[0].Items == nil {
 			continue
 		}
 		for _, line := range sampleCommands(spec) {

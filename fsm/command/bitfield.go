@@ -152,8 +152,13 @@ func (s *fieldStep) run(text blob.Blob, w *resp.Writer) (wrote, changed bool) {
 }
 
 func bitfieldKeyMode(args [][]byte) KeyMode {
-	for _, word := range args[2:] {
-		if is(word, "set") || is(word, "incrby") {
+	for rest := args[2:]; len(rest) > 0; {
+		switch {
+		case is(rest[0], "get") && len(rest) > 2:
+			rest = rest[3:]
+		case is(rest[0], "overflow") && len(rest) > 1:
+			rest = rest[2:]
+		default: // a write, or a mistake, which Redis counts as one
 			return KeyReadWrite
 		}
 	}

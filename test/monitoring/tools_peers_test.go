@@ -52,6 +52,17 @@ func TestMonitoringToolsReadTheCluster(t *testing.T) {
 	if keys := strings.Fields(runTool(t, "", cli, "-p", port, "--scan", "--pattern", "key:*")); len(slices.Compact(slices.Sorted(slices.Values(keys)))) != 500 {
 		t.Errorf("--scan gave %d keys", len(keys))
 	}
+	// These send READONLY, and so read from replicas that may be a moment behind.
+	stale := node.Dial()
+	stale.Must("READONLY")
+	harness.Eventually(t, "the node's replicas to catch up", func() error {
+		for i := range 500 {
+			if key := fmt.Sprint("key:", i); stale.Must("EXISTS", key).Int == 0 || stale.Must("LLEN", "long").Int < 500 {
+				return fmt.Errorf("they lack %s, or some of the list", key)
+			}
+		}
+		return nil
+	})
 	expectParts(t, runTool(t, "", cli, "-p", port, "--bigkeys"), "Sampled 501 keys", `found "long" has 500 items`)
 	expectParts(t, runTool(t, "", cli, "-p", port, "--memkeys"), "Sampled 501 keys", "500 strings with")
 	expectParts(t, runTool(t, "", cli, "-p", port, "--hotkeys"), "Sampled 501 keys", `keyname: "key:7"`)
