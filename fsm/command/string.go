@@ -123,13 +123,11 @@ func strlen(c *Call) error {
 }
 
 // stringRange has two inclusive ends, which count from the end if negative.
-type stringRange struct{ first, last int64 }
+type stringRange indexRange
 
-func parseStringRange(first, last []byte) (r stringRange, err error) {
-	if r.first, err = parseInt(first); err == nil {
-		r.last, err = parseInt(last)
-	}
-	return r, err
+func parseStringRange(first, last []byte) (stringRange, error) {
+	r, err := parseIndexRange(first, last)
+	return stringRange(r), err
 }
 
 // within returns the offsets from start up to end that r covers. Unlike a
