@@ -86,7 +86,13 @@ func (g *Group) Promote(ctx context.Context, id ReplicaID) error {
 	if id != g.config.Self && !slices.ContainsFunc(r.followerStatuses(), ready) {
 		return fmt.Errorf("replica %v of group %d is not a reachable, caught-up member", id, g.config.Group)
 	}
-	return g.outcome(ctx, func() raft.Future { return g.raft.AddVoter(id.server(), id.address(), 0, g.stallLimit()) })
+	return g.outcome(ctx, func() raft.Future {
+		// Raft sends the change before it counts the new voter, and ignores an
+		// acknowledgement that comes between. If the majority needs that one, an idle
+		// group could never commit this change or take another. One more entry mends it.
+		defer g.proposeBarrier()
+		return g.raft.AddVoter(id.server(), id.address(), 0, g.stallLimit())
+	})
 }
 
 // Demote takes a voter's vote away, and goes on replicating to it.

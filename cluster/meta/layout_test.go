@@ -57,7 +57,7 @@ func checkLayout(t *testing.T, zones int, terms terms) {
 func TestPlanVoters(t *testing.T) {
 	// One letter for each member, of which the first leads. A capital is reachable and caught up.
 	// v: voter; n: non-voter; p: dataless; -: not in the group; x: in the group, and no member;
-	// s: voter that is to go, and holds a shard; e: the same, and holds none.
+	// s: voter that is to go, and holds a shard; e: the same, and holds none; l: connected non-voter that lags.
 	for _, c := range []struct {
 		members, zones string
 		action         voterAction
@@ -71,6 +71,7 @@ func TestPlanVoters(t *testing.T) {
 		{"EN", "", promote, 1}, {"EV", "", remove, 0}, {"En", "", noAction, 0}, {"VVVx", "", remove, 3},
 		{"VVVN", "aabc", promote, 3}, {"VVVV", "aabc", remove, 1}, {"VVVN", "aabb", noAction, 0},
 		{"VvVN", "aabc", noAction, 0}, {"VVVVVN", "aaabbc", promote, 5}, {"VVVVVV", "baaabc", remove, 1},
+		{"VVel", "", noAction, 0}, {"VVen", "", remove, 2}, {"VEl", "", remove, 1},
 	} {
 		layout, status := &Layout{Shards: []Shard{{}}}, group.Status{Leader: group.ReplicaID{Node: 1}}
 		var members []MemberStatus
@@ -81,13 +82,13 @@ func TestPlanVoters(t *testing.T) {
 				member.Zone = c.zones[i : i+1]
 			}
 			if kind != 'x' {
-				members = append(members, MemberStatus{Member: member})
+				members = append(members, MemberStatus{Member: member, Connected: kind == 'l'})
 			}
 			if kind == 's' {
 				layout.Shards[0].Replicas = append(layout.Shards[0].Replicas, id)
 			}
 			if i > 0 && kind != '-' {
-				status.Followers = append(status.Followers, group.FollowerStatus{ID: id, Voter: kind != 'n' && kind != 'p', Reachable: up, CaughtUp: up})
+				status.Followers = append(status.Followers, group.FollowerStatus{ID: id, Voter: kind != 'n' && kind != 'p' && kind != 'l', Reachable: up, CaughtUp: up})
 			}
 		}
 		action, replica := planVoters(layout, members, status)

@@ -44,7 +44,7 @@ type seat struct {
 func planVoters(l *Layout, members []MemberStatus, status group.Status) (voterAction, group.ReplicaID) {
 	followers := append(slices.Clone(status.Followers), group.FollowerStatus{ID: status.Leader, Voter: true, Reachable: true, CaughtUp: true})
 	var staying, outgoing, candidates []seat
-	eligible, inZone := 0, map[string]int{}
+	eligible, inZone, substituteComing := 0, map[string]int{}, false
 	for _, member := range members {
 		follower, follows := find(followers, func(f group.FollowerStatus) bool { return f.ID == member.Replica })
 		stays := !member.Outgoing() && !member.Gone
@@ -61,6 +61,8 @@ func planVoters(l *Layout, members []MemberStatus, status group.Status) (voterAc
 			outgoing = append(outgoing, s)
 		case follower.CaughtUp && stays && !member.Dataless:
 			candidates = append(candidates, s)
+		case member.Connected && stays && !member.Dataless:
+			substituteComing = true
 		}
 	}
 	byCrowding := func(a, b seat) int { return inZone[a.Zone] - inZone[b.Zone] }
@@ -75,7 +77,8 @@ func planVoters(l *Layout, members []MemberStatus, status group.Status) (voterAc
 	}
 	for _, s := range outgoing {
 		// One that may yet return keeps its vote for as long as shards count on it too.
-		if len(staying) >= 3 || len(staying) > 0 && !l.Holds(s.Member.ID) {
+		// Its successor is ready once it has retired, and must have a vote by then.
+		if len(staying) >= 3 || len(staying) > 0 && !l.Holds(s.Member.ID) && (!substituteComing || len(staying) >= wantedVoters(eligible)) {
 			spare = append(spare, s.FollowerStatus)
 		}
 	}
