@@ -30,7 +30,7 @@ func cacheRows(b *bench) {
 		row("hits, Zipf, "+policy, func() string { return b.hitRates(policy, false) })
 		row("hits, Zipf and scans, "+policy, func() string { return b.hitRates(policy, true) })
 	}
-	row(fmt.Sprintf("%d keys that expire at once", b.Keys), b.massExpiry)
+	row(fmt.Sprintf("%d keys that expire at once", b.Keys), func() string { return b.massExpiry(b.flotilla(3, 3)) })
 }
 
 func idRows(b *bench) {
@@ -49,7 +49,7 @@ func idRows(b *bench) {
 }
 
 func (b *bench) bound(s *system, budget int, policy string) {
-	harness.Dial(b, s.addr).Expect("OK", "CONFIG", "SET", "maxmemory", strconv.Itoa(budget), "maxmemory-policy", policy)
+	b.dial(s).Expect("OK", "CONFIG", "SET", "maxmemory", strconv.Itoa(budget), "maxmemory-policy", policy)
 }
 
 // churn writes ten times the budget, a tenth in each size of value. That is
@@ -77,7 +77,7 @@ func (b *bench) churn() string {
 		b.check(err)
 		peaks = append(peaks, kibibytes>>10)
 	}
-	harness.Dial(b, s.addr).Expect("OK", "FLUSHALL")
+	b.dial(s).Expect("OK", "FLUSHALL")
 	time.Sleep(b.restAfterLoad() / 2)
 	target := budget/mebibyte*5/4 + 64
 	return fmt.Sprintf("peaks of %v MiB with a budget of %d; %d each after FLUSHALL", peaks, budget/mebibyte, b.residentBytes(s)/len(peaks)/mebibyte) +
@@ -161,7 +161,7 @@ func (b *bench) hitRates(policy string, scans bool) string {
 	var conns []*harness.Conn
 	for _, s := range systems {
 		b.bound(s, max(b.Keys*8, 4*mebibyte), policy)
-		conns = append(conns, harness.Dial(b, s.addr))
+		conns = append(conns, b.dial(s))
 	}
 	b.replay(t, 6, conns...)
 	rates := b.replay(t, 5, conns...)
@@ -180,26 +180,4 @@ func (b *bench) hitRates(policy string, scans bool) string {
 	}
 	return line + fmt.Sprintf(" keys; %.1f%% after a failover", worst) +
 		verdict(rates[0] >= rates[1], "Redis's") + verdict(worst >= rates[0]-2, "2 points")
-}
-
-func (b *bench) massExpiry() string {
-	s := b.flotilla(3, 3)
-	began := time.Now()
-	b.fill(s, b.Keys, script("SET key:__rand_int__ __data__"))
-	deadline := time.Now().Add(2*time.Since(began) + b.Length)
-	b.fill(s, b.Keys, script("PEXPIREAT key:__rand_int__ %d", deadline.UnixMilli()))
-	conn := harness.Dial(b, s.addr)
-	conn.Expect(strconv.Itoa(b.Keys), "DBSIZE")
-	probes := s.cluster.WaitSettled().Keys("probe")
-	time.Sleep(time.Until(deadline))
-	var longest time.Duration
-	for conn.Must("DBSIZE").Int > int64(len(probes)) && time.Since(deadline) < harness.Patience {
-		for _, key := range probes {
-			start := time.Now()
-			conn.Must("INCR", key)
-			longest = max(longest, time.Since(start))
-		}
-	}
-	gone := time.Since(deadline)
-	return fmt.Sprintf("gone in %.1f s; the slowest write meanwhile took %d ms", gone.Seconds(), longest.Milliseconds()) + verdict(gone < 5*time.Second, "5 s")
 }

@@ -16,8 +16,14 @@ type contest struct {
 	systems func() lineup
 	// target is the ratio to the better peer that the project aims for, if any.
 	target float64
-	length time.Duration // the --length if zero
-	// run replaces bench.drive.
+	// cpuTarget is how many times less CPU a command it aims for, if any.
+	cpuTarget float64
+	// tailTarget is set if it aims for a p99 no worse than the faster peer's.
+	tailTarget bool
+	length     time.Duration // the --length if zero
+	// prepare, if set, readies each system before the rounds.
+	prepare func(*system)
+	// run replaces bench.drive, and checks the replies itself.
 	run func(s *system, l load, length time.Duration, earlier sample) sample
 	// verify, if set, checks each system after the rounds.
 	verify func(*system)
@@ -27,19 +33,23 @@ func (b *bench) compare(heading string, c contest) {
 	const columns = "    per sec  p99 ms  CPU µs |"
 	heading += fmt.Sprintf("\n%*s %-27s | %-26s | %-26s | to the better peer\n%*s %s%s%s  speed  less CPU",
 		nameWidth, "", "   Flotilla", "  Redis", "  Valkey", nameWidth, "", columns, columns, columns)
-	b.row(heading, c.name, func() string { return report(b.measure(c), c.target) })
+	b.row(heading, c.name, func() string { return b.report(c, b.measure(c)) })
 }
 
 // measure returns each system's medians. Rounds start with a different system
 // each, so that none always follows the same rival.
 func (b *bench) measure(c contest) []sample {
-	if c.run == nil {
+	inspect := c.run == nil
+	if inspect {
 		c.run = b.drive
 	}
 	c.length = cmp.Or(c.length, b.Length)
 	systems := c.systems()
 	latest, samples := make([]sample, len(systems)), make([][]sample, len(systems))
 	for i, s := range systems {
+		if c.prepare != nil {
+			c.prepare(s)
+		}
 		latest[i] = b.warmUp(c, s)
 	}
 	for round := range b.Rounds {
@@ -52,6 +62,9 @@ func (b *bench) measure(c contest) []sample {
 		}
 	}
 	for _, s := range systems {
+		if inspect {
+			b.inspect(s, c.load)
+		}
 		if c.verify != nil {
 			c.verify(s)
 		}
@@ -67,16 +80,16 @@ func (b *bench) measure(c contest) []sample {
 	return medians
 }
 
-// warmUp makes short runs, with no barrier, that find a system's rough rate.
+// warmUp makes short runs, with no barrier and no crowd of clients, that find a system's rough rate.
 func (b *bench) warmUp(c contest, s *system) sample {
-	c.writes = false
-	rough := b.drive(s, c.load, 0, sample{})
-	rough = b.drive(s, c.load, min(c.length, time.Second)/5, rough)
+	c.writes, c.clients = false, min(c.clients, defaultClients)
+	rough := c.run(s, c.load, 0, sample{})
+	rough = c.run(s, c.load, min(c.length, time.Second)/5, rough)
 	b.quiesce(s)
 	return rough
 }
 
-func median(samples []sample, field func(sample) float64) float64 {
+func median[T any](samples []T, field func(T) float64) float64 {
 	values := make([]float64, len(samples))
 	for i, s := range samples {
 		values[i] = field(s)
@@ -87,15 +100,23 @@ func median(samples []sample, field func(sample) float64) float64 {
 
 // report compares Flotilla with the faster peer for speed, and with the
 // thriftier one for CPU.
-func report(medians []sample, target float64) (line string) {
+func (b *bench) report(c contest, medians []sample) (line string) {
 	for _, m := range medians {
 		line += fmt.Sprintf("%11.0f %7.2f %7.2f |", m.perSecond, m.p99Millis, m.cpuMicros)
 	}
-	own, redis, valkey := medians[0], medians[1], medians[2]
-	ratio := own.perSecond / max(redis.perSecond, valkey.perSecond)
-	line += fmt.Sprintf(" %5.2fx %8.2fx", ratio, min(redis.cpuMicros, valkey.cpuMicros)/own.cpuMicros)
-	if target > 0 {
-		line += verdict(ratio >= target, fmt.Sprintf("%gx", target))
+	own, peers := medians[0], medians[1:]
+	faster := slices.MaxFunc(peers, func(x, y sample) int { return cmp.Compare(x.perSecond, y.perSecond) })
+	speed, thrift := own.perSecond/faster.perSecond, min(peers[0].cpuMicros, peers[1].cpuMicros)/own.cpuMicros
+	b.record(c.name, speed, c.target)
+	line += fmt.Sprintf(" %5.2fx %8.2fx", speed, thrift)
+	if c.target > 0 {
+		line += verdict(speed >= c.target, fmt.Sprintf("%gx", c.target))
+	}
+	if c.cpuTarget > 0 {
+		line += verdict(thrift >= c.cpuTarget, fmt.Sprintf("%gx less CPU", c.cpuTarget))
+	}
+	if c.tailTarget {
+		line += verdict(own.p99Millis <= faster.p99Millis, "the peer's p99")
 	}
 	return line
 }

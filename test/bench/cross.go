@@ -43,7 +43,7 @@ func crossShardRows(b *bench) {
 	keys := spread("mget")
 	stocked := once(func() lineup {
 		for _, s := range systems() {
-			conn := harness.Dial(b, s.addr)
+			conn := b.dial(s)
 			for _, key := range keys {
 				conn.Must("SET", key, fmt.Sprintf("%*d", valueBytes, 0))
 			}
@@ -53,6 +53,11 @@ func crossShardRows(b *bench) {
 	for _, depth := range []int{1, 16} {
 		l := load{commands: [][]string{append([]string{"MGET"}, keys...)}, depth: depth}
 		b.compare(crossHeading, contest{name: fmt.Sprintf("MGET of three shards P%d", depth), load: l, systems: stocked})
+	}
+	stocked = once(func() lineup { return b.filledTo(b.fewerKeys(), systems()) })
+	for _, c := range b.hundredKeys() {
+		c.systems = stocked
+		b.compare(crossHeading, c)
 	}
 }
 
@@ -65,7 +70,7 @@ func (b *bench) flashSale(systems func() lineup, name, stockKey, buyersKey strin
 		depth:    1, keys: b.Keys, writes: true,
 	}
 	open := func(s *system, stock int) *harness.Conn {
-		conn := harness.Dial(b, s.addr)
+		conn := b.dial(s)
 		conn.Must("SCRIPT", "LOAD", saleScript)
 		conn.Must("SET", stockKey, strconv.Itoa(stock))
 		conn.Must("DEL", buyersKey)

@@ -5,13 +5,13 @@ import (
 	"encoding/csv"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/flotilla-cache/flotilla/test/harness"
 )
@@ -19,6 +19,8 @@ import (
 const (
 	defaultClients = 50
 	valueBytes     = 64
+	// generatorPatience turns a server that never answers into a failed row.
+	generatorPatience = 5 * time.Minute
 )
 
 // load is what clients send. Its commands may hold valkey-benchmark's
@@ -26,12 +28,13 @@ const (
 type load struct {
 	commands [][]string
 	// depth is how many times the commands are repeated in a pipeline.
-	depth   int
-	keys    int
-	clients int // defaultClients if zero
-	writes  bool
-	// launcher goes before valkey-benchmark.
-	launcher []string
+	depth     int
+	keys      int
+	clients   int // defaultClients if zero
+	dataBytes int // of __data__; valueBytes if zero
+	writes    bool
+	// launcher goes before valkey-benchmark, and flags after it.
+	launcher, flags []string
 }
 
 // sample is one run's result. A barrier does not count as a command.
@@ -51,6 +54,7 @@ func script(format string, args ...any) (commands [][]string) {
 }
 
 func (l load) clientCount() int { return cmp.Or(l.clients, defaultClients) }
+func (l load) dataSize() int    { return cmp.Or(l.dataBytes, valueBytes) }
 func (l load) perPipeline() int { return l.depth * len(l.commands) }
 
 // pipeline returns all that a client sends before it reads.
@@ -64,12 +68,12 @@ func (l load) pipeline(s *system) [][]string {
 
 // commandLine spells the pipeline out as one sequence, because -P would repeat
 // the barrier along with each command.
-func (b *bench) commandLine(addr string, l load, pipeline [][]string, flags ...string) []string {
-	host, port, _ := net.SplitHostPort(addr)
+func (b *bench) commandLine(s *system, l load, pipeline [][]string, flags ...string) []string {
+	host, port, _ := net.SplitHostPort(s.addr)
 	words := slices.Concat(l.launcher, []string{
 		b.ValkeyBenchmark, "-h", host, "-p", port, "--csv", "-c", strconv.Itoa(l.clientCount()),
-		"-r", strconv.Itoa(max(l.keys, 1)), "-d", strconv.Itoa(valueBytes),
-	}, flags, []string{"--"})
+		"-r", strconv.Itoa(max(l.keys, 1)), "-d", strconv.Itoa(l.dataSize()),
+	}, s.generatorFlags(), l.flags, flags, []string{"--"})
 	for _, command := range pipeline {
 		words = append(append(words, command...), ";")
 	}
@@ -79,18 +83,23 @@ func (b *bench) commandLine(addr string, l load, pipeline [][]string, flags ...s
 // generate runs valkey-benchmark, which exits with a failure at the first error
 // reply, and returns the requests a second and the p99 that it reports.
 func generate(words []string) (result sample, err error) {
-	var complaints strings.Builder
+	var output, complaints strings.Builder
 	cmd := harness.Command(words[0], words[1:]...)
-	cmd.Stderr = &complaints
-	output, err := cmd.Output()
+	cmd.Stdout, cmd.Stderr = &output, &complaints
+	if err = cmd.Start(); err == nil {
+		defer time.AfterFunc(generatorPatience, func() { _ = cmd.Process.Kill() }).Stop()
+		err = cmd.Wait()
+	}
 	if err != nil {
 		return result, fmt.Errorf("valkey-benchmark: %w: %s", err, strings.TrimSpace(complaints.String()))
 	}
-	reader := csv.NewReader(strings.NewReader(string(output)))
+	// In cluster mode, a list of the nodes comes first.
+	table := output.String()[max(0, strings.Index(output.String(), `"test"`)):]
+	reader := csv.NewReader(strings.NewReader(table))
 	reader.LazyQuotes = true
 	lines, err := reader.ReadAll()
 	if err != nil || len(lines) != 2 || !slices.Contains(lines[0], "rps") || !slices.Contains(lines[0], "p99_latency_ms") {
-		return result, fmt.Errorf("cannot read valkey-benchmark's output: %.500q", output)
+		return result, fmt.Errorf("cannot read valkey-benchmark's output: %.500q", table)
 	}
 	if result.perSecond, err = strconv.ParseFloat(lines[1][slices.Index(lines[0], "rps")], 64); err == nil {
 		result.p99Millis, err = strconv.ParseFloat(lines[1][slices.Index(lines[0], "p99_latency_ms")], 64)
@@ -123,65 +132,27 @@ func (b *bench) driveCount(s *system, l load, pipelines int) sample {
 
 func (b *bench) driveWith(s *system, l load, flags ...string) sample {
 	pipeline := l.pipeline(s)
-	result, err := generate(b.commandLine(s.addr, l, pipeline, flags...))
+	result, err := generate(b.commandLine(s, l, pipeline, flags...))
 	b.check(err)
 	result.perSecond *= float64(l.perPipeline()) / float64(len(pipeline))
 	return result
 }
 
 // fill runs commands once for each number below n, in place of __rand_int__.
-func (b *bench) fill(s *system, n int, commands [][]string) {
-	l := load{keys: n, clients: 8}
-	_, err := generate(b.commandLine(s.addr, l, commands, "--sequential", "-P", "500", "-n", strconv.Itoa(n*len(commands))))
-	b.check(err)
+func (b *bench) fill(n int, commands [][]string, systems ...*system) {
+	b.fillWith(load{commands: commands, keys: n, clients: 8, depth: 500}, systems...)
 }
 
-// driveToLastReply is drive with clients of our own. valkey-benchmark stops a
-// pipeline's clock at its first reply, which leaves out the wait at a barrier.
-func (b *bench) driveToLastReply(s *system, l load, length time.Duration, _ sample) sample {
-	clients := l.clientCount()
-	latencies, failures := make([][]float64, clients), make([]error, clients)
-	var running sync.WaitGroup
-	end := time.Now().Add(length)
-	for i := range clients {
-		conn := harness.Dial(b, s.addr)
-		running.Go(func() {
-			defer conn.Close()
-			latencies[i], failures[i] = timePipelines(conn, l.pipeline(s), l.keys, end)
+// fillWith is fill with any load. It loads the systems at the same time.
+func (b *bench) fillWith(l load, systems ...*system) {
+	var generators errgroup.Group
+	for _, s := range systems {
+		generators.Go(func() error {
+			_, err := generate(b.commandLine(s, l, l.commands, "--sequential", "-P", strconv.Itoa(l.depth), "-n", strconv.Itoa(l.keys*len(l.commands))))
+			return err
 		})
 	}
-	running.Wait()
-	b.check(cmp.Or(failures...))
-	all := slices.Sorted(slices.Values(slices.Concat(latencies...)))
-	if len(all) == 0 {
-		b.Fatalf("no pipeline was answered within %v", length)
-	}
-	commands := float64(len(all) * l.perPipeline())
-	return sample{commands: commands, perSecond: commands / length.Seconds(), p99Millis: all[len(all)*99/100]}
-}
-
-// timePipelines returns the time of each pipeline that is answered before end.
-func timePipelines(conn *harness.Conn, pipeline [][]string, keys int, end time.Time) (millis []float64, err error) {
-	value := strings.Repeat("x", valueBytes)
-	var words []string
-	for {
-		for _, command := range pipeline {
-			words = append(words[:0], command...)
-			for i, word := range words {
-				if word == "__data__" {
-					words[i] = value
-				} else if prefix, found := strings.CutSuffix(word, "__rand_int__"); found {
-					words[i] = prefix + padded(rand.IntN(keys))
-				}
-			}
-			conn.Send(words...)
-		}
-		start := time.Now()
-		if err = conn.Drain(len(pipeline)); err != nil || time.Now().After(end) {
-			return millis, err
-		}
-		millis = append(millis, time.Since(start).Seconds()*1e3)
-	}
+	b.check(generators.Wait())
 }
 
 // padded writes a number as valkey-benchmark does.

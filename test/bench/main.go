@@ -5,10 +5,17 @@
 //	go run ./test/bench
 //	go run ./test/bench --rows 'durable|get' --rounds 5 --length 3s
 //
+// Runs that name one results file add to it, and a plot shows all that it has:
+//
+//	go run ./test/bench --rows durable/ --results ratios.csv
+//	go run ./test/bench --rows get/ --results ratios.csv
+//	go run ./test/bench --results ratios.csv --plot ratios.svg --plot-only
+//
 // An error reply or a wrong result fails its row, and the exit code is then 1.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,23 +32,31 @@ import (
 )
 
 type options struct {
-	Rows   string        `help:"Run the rows whose section/name matches this regular expression. The sections are durable, async, get, pinned, sharded, types, cross, failover, memory, cache and ids."`
+	Rows   string        `help:"Run the rows whose section/name matches this regular expression. The sections are durable, async, get, pinned, sharded, cluster, types, values, wide, tls, cross, ops, scale, failover, memory, cache and ids."`
 	Rounds int           `default:"3" help:"Timed runs of each row on each server."`
-	Length time.Duration `default:"1s" help:"Length of a run. Rows of the types section take a quarter of it, and those with WAITAOF a second at least."`
-	Keys   int           `default:"1000000" help:"Keys in use, and elements in a large collection. The memory section loads five times as many."`
-	Soak   time.Duration `default:"1m" help:"Length of the full load under which elections are counted."`
+	Length time.Duration `default:"1s" help:"Length of a run. Rows of the types section take a fifth of it, those of values and wide half, and those with WAITAOF a second at least."`
+	Keys   int           `default:"1000000" help:"Keys in use, and elements in a large collection. The memory section loads five times as many, scale ten times, and wide and tls a tenth."`
+	Soak   time.Duration `default:"10s" help:"Length of the full load under which elections are counted."`
 	Dir    string        `type:"existingdir" help:"Where servers keep their data (default: the temporary directory). Use a real disk."`
+
+	Results  string `type:"path" placeholder:"FILE" help:"A CSV file of speed ratios. This run's rows are added to it, or replace those of the same name."`
+	Plot     string `type:"path" placeholder:"FILE" help:"Draw the ratios of the rows that match --rows as an SVG file, with those that --results already has."`
+	PlotOnly bool   `help:"Draw --plot from --results, and measure nothing."`
 
 	Flotilla        string `type:"existingfile" help:"A flotilla binary (default: build this tree)."`
 	Redis           string `type:"existingfile" help:"redis-server (default: the first on PATH that is not Valkey's alias)."`
 	Valkey          string `default:"valkey-server" help:"valkey-server."`
 	ValkeyBenchmark string `default:"valkey-benchmark" help:"valkey-benchmark."`
+	ValkeyCLI       string `name:"valkey-cli" default:"valkey-cli" help:"valkey-cli."`
 }
 
 // Validate is called by kong.
 func (o *options) Validate() error {
 	if o.Rounds < 1 || o.Length <= 0 || o.Soak < time.Second || o.Keys < 1000 {
 		return fmt.Errorf("--rounds and --length must be positive, --soak at least 1s and --keys at least 1000")
+	}
+	if o.PlotOnly && (o.Plot == "" || o.Results == "") {
+		return fmt.Errorf("--plot-only needs --plot and --results")
 	}
 	if runtime.GOOS != "linux" {
 		return fmt.Errorf("the benchmark reads /proc, so it needs Linux")
@@ -54,8 +69,46 @@ func (o *options) Validate() error {
 type bench struct {
 	*scope
 	*options
+	results *results
 	section string
 	ran     bool
+}
+
+// section is a group of rows that share servers. Its title heads them in a plot.
+type section struct {
+	name, title string
+	run         func(*bench)
+}
+
+func sections() []section {
+	return []section{
+		{"durable", "Three nodes, against a primary and two replicas that sync each write", durableRows},
+		{"async", "Three nodes, against a primary and two asynchronous replicas with no disk", asyncRows},
+		{"get", "One node, against one server", getRows},
+		{"pinned", "One node, against one server, each pinned to a core", pinnedRows},
+		{"sharded", "Three shards, against twemproxy with asynchronous replicas", shardedRows},
+		{"cluster", "The cluster port, against Redis Cluster with asynchronous replicas", clusterRows},
+		{"types", "Data types on one node, against one server that syncs each write", typeRows},
+		{"values", "Sizes of value on one node, against one server that syncs each write", valueRows},
+		{"wide", "Features on one node, against one server that syncs each write", wideRows},
+		{"tls", "Three nodes with TLS, against a primary and two replicas that sync each write", tlsRows},
+		{"cross", "Three shards, against a primary and two replicas that sync each write", crossShardRows},
+		{"ops", "Operations", operationRows},
+		{name: "scale", run: scaleRows},
+		{name: "failover", run: failoverRows},
+		{name: "memory", run: memoryRows},
+		{name: "cache", run: cacheRows},
+		{"ids", "Ids on one node, against INCR on one server with no disk", idRows},
+	}
+}
+
+func sectionTitle(name string) string {
+	for _, s := range sections() {
+		if s.name == name {
+			return s.title
+		}
+	}
+	return name
 }
 
 func main() {
@@ -76,6 +129,20 @@ func main() {
 }
 
 func run(o *options, dir string) error {
+	all, err := loadResults(o.Results)
+	if err != nil {
+		return err
+	}
+	if !o.PlotOnly {
+		err = runSections(o, all, dir)
+	}
+	if o.Plot != "" {
+		err = errors.Join(err, writePlot(o.Plot, all.matching(regexp.MustCompile(o.Rows))))
+	}
+	return err
+}
+
+func runSections(o *options, all *results, dir string) error {
 	if err := o.findPrograms(dir); err != nil {
 		return err
 	}
@@ -83,18 +150,15 @@ func run(o *options, dir string) error {
 		runtime.NumCPU(), o.Keys, valueBytes, defaultClients, o.Rounds, o.Length)
 	var failed []string
 	ran := false
-	for _, section := range []struct {
-		name string
-		run  func(*bench)
-	}{
-		{"durable", durableRows}, {"async", asyncRows}, {"get", getRows}, {"pinned", pinnedRows}, {"sharded", shardedRows},
-		{"types", typeRows}, {"cross", crossShardRows}, {"failover", failoverRows}, {"memory", memoryRows},
-		{"cache", cacheRows}, {"ids", idRows},
-	} {
-		b := &bench{scope: &scope{root: dir}, options: o, section: section.name}
+	for _, section := range sections() {
+		b := &bench{scope: &scope{root: dir}, options: o, results: all, section: section.name}
+		began := time.Now()
 		b.attempt(func() { section.run(b) })
 		b.close()
-		ran = ran || b.ran
+		if b.ran {
+			ran = true
+			fmt.Printf("(%.0f s)\n", time.Since(began).Seconds())
+		}
 		if b.Failed() {
 			failed = append(failed, section.name)
 		}
@@ -115,7 +179,7 @@ func (o *options) findPrograms(dir string) (err error) {
 			return fmt.Errorf(hint, err)
 		}
 	}
-	for _, program := range []string{o.Redis, o.Valkey, o.ValkeyBenchmark} {
+	for _, program := range []string{o.Redis, o.Valkey, o.ValkeyBenchmark, o.ValkeyCLI} {
 		version, err := exec.Command(program, "--version").Output()
 		if err != nil {
 			return fmt.Errorf(hint, err)

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/flotilla-cache/flotilla/test/harness"
 )
 
 func memoryRows(b *bench) {
@@ -42,14 +40,16 @@ func memoryRows(b *bench) {
 func (b *bench) restAfterLoad() time.Duration { return min(10*b.Length, 10*time.Second) }
 
 // growth loads new servers, and returns by how much each one's resident memory
-// grew. Flotilla is loaded last, so the peers get the longer rest.
+// grew.
 func (b *bench) growth(keys int, commands [][]string) []int {
 	systems := b.against(b.flotilla(1, 1), b.plainServer)
 	grown := make([]int, len(systems))
-	for i, s := range slices.Backward(systems) {
+	for i, s := range systems {
 		grown[i] = -b.residentBytes(s)
-		b.fill(s, keys, commands)
-		harness.Dial(b, s.addr).Expect(strconv.Itoa(keys), "DBSIZE")
+	}
+	b.fill(keys, commands, systems...)
+	for _, s := range systems {
+		b.dial(s).Expect(strconv.Itoa(keys), "DBSIZE")
 	}
 	time.Sleep(b.restAfterLoad())
 	for i, s := range systems {

@@ -1,13 +1,13 @@
 package main
 
 import (
+	"crypto/tls"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/flotilla-cache/flotilla/test/harness"
 )
@@ -18,7 +18,29 @@ type system struct {
 	processes []*harness.Process
 	// barrier follows each pipeline of writes, to make them durable.
 	barrier []string
+	// trust is set if addr speaks TLS.
+	trust *certificate
+	// members are set if clients route by slot: the address of every server.
+	members []string
 	cluster *harness.Cluster // nil for a peer
+}
+
+func (s *system) generatorFlags() []string {
+	switch {
+	case s.trust != nil:
+		return []string{"--tls", "--cacert", s.trust.path}
+	case s.members != nil:
+		return []string{"--cluster"}
+	}
+	return nil
+}
+
+func (b *bench) dial(s *system) *harness.Conn {
+	conn := harness.Dial(b, s.addr)
+	if s.trust != nil {
+		conn.Conn = tls.Client(conn.Conn, s.trust.client)
+	}
+	return conn
 }
 
 // lineup is Flotilla, then Redis, then Valkey.
@@ -29,15 +51,31 @@ func (b *bench) against(flotilla *system, start func(program string) *system) li
 	return lineup{flotilla, start(b.Redis), start(b.Valkey)}
 }
 
-func (b *bench) flotilla(nodes, shards int, launcher ...string) *system {
-	cluster := harness.StartCluster(b, harness.Options{
-		Nodes: nodes, Flags: []string{"--shards", strconv.Itoa(shards)}, Binary: b.Flotilla, Launcher: launcher,
-	})
+func (b *bench) clusterOptions(nodes, shards int, flags ...string) harness.Options {
+	return harness.Options{Nodes: nodes, Flags: append(flags, "--shards", strconv.Itoa(shards)), Binary: b.Flotilla}
+}
+
+func (b *bench) flotilla(nodes, shards int, flags ...string) *system {
+	return systemOf(harness.StartCluster(b, b.clusterOptions(nodes, shards, flags...)))
+}
+
+func systemOf(cluster *harness.Cluster) *system {
 	s := &system{addr: cluster.Nodes[0].Addr, cluster: cluster}
 	for _, node := range cluster.Nodes {
 		s.processes = append(s.processes, node.Process)
 	}
 	return s
+}
+
+// behindProxy returns Flotilla as it is reached through a new `flotilla proxy`.
+func (b *bench) behindProxy(s *system) *system {
+	port := harness.FreePorts(b, 3)
+	proxy := harness.Start(b, "proxy", harness.Command(b.Flotilla, "proxy", "--join", s.cluster.Nodes[0].PeerAddr,
+		"--listen", harness.Loopback(port), "--peer-listen", harness.Loopback(port+1), "--http-listen", harness.Loopback(port+2)))
+	proxied := &system{addr: harness.Loopback(port), processes: append(slices.Clone(s.processes), proxy), cluster: s.cluster}
+	proxy.WaitListening(proxied.addr)
+	b.awaitKeys(proxied, int(b.dial(s).Must("DBSIZE").Int))
+	return proxied
 }
 
 func (b *bench) server(command []string, flags ...string) *system {
@@ -47,38 +85,87 @@ func (b *bench) server(command []string, flags ...string) *system {
 
 func (b *bench) plainServer(program string) *system { return b.server([]string{program}) }
 
-func syncedFlags() []string { return []string{"--appendonly", "yes", "--appendfsync", "always"} }
+// syncedServer starts a server that, as Flotilla does, syncs before it answers.
+func (b *bench) syncedServer(program string, flags ...string) *system {
+	return b.server([]string{program}, append(flags, "--appendonly", "yes", "--appendfsync", "always")...)
+}
 
-// replicated starts a primary with two replicas, which are never cut off for
-// falling behind: a resynchronisation would be measured in place of the load.
-func (b *bench) replicated(program string, flags ...string) *system {
-	s := b.server([]string{program}, slices.Concat(flags, []string{
-		"--repl-diskless-sync-delay", "0", "--client-output-buffer-limit", "replica 0 0 0",
-	})...)
-	host, port, _ := strings.Cut(s.addr, ":")
-	for range 2 {
-		replica := b.server([]string{program}, slices.Concat(flags, []string{"--replicaof", host, port})...)
-		s.processes = append(s.processes, replica.processes...)
-	}
-	conn := harness.Dial(b, s.addr)
-	harness.Eventually(b, "two replicas", func() error {
-		if info := harness.Format(conn.Must("INFO", "replication")); strings.Count(info, "state=online") != 2 {
-			return fmt.Errorf("the primary says %s", info)
-		}
-		return nil
+// singles starts one node, and one server of each peer at the same durability.
+func (b *bench) singles() lineup {
+	return b.against(b.flotilla(1, 1), func(program string) *system {
+		// Rewriting the large values of earlier rows would be charged to later ones.
+		return b.syncedServer(program, "--auto-aof-rewrite-percentage", "0")
 	})
+}
+
+// primaryFlags never cut a replica off for falling behind: a resynchronisation
+// would be measured in place of the load.
+func primaryFlags() []string {
+	return []string{"--repl-diskless-sync-delay", "0", "--client-output-buffer-limit", "replica 0 0 0"}
+}
+
+func replicaFlags(primary *system) []string {
+	host, port, _ := strings.Cut(primary.addr, ":")
+	return []string{"--replicaof", host, port}
+}
+
+// replicated starts a primary with two replicas.
+func (b *bench) replicated(start func(flags ...string) *system) *system {
+	s := start(primaryFlags()...)
+	for range 2 {
+		s.processes = append(s.processes, start(replicaFlags(s)...).processes...)
+	}
+	b.awaitText(s, "state=online", 2, "INFO", "replication")
 	return s
 }
 
-func (b *bench) asynchronous(program string) *system { return b.replicated(program) }
+func (b *bench) asynchronous(program string) *system {
+	return b.replicated(func(flags ...string) *system { return b.server([]string{program}, flags...) })
+}
 
 func (b *bench) durable(program string) *system {
-	s := b.replicated(program, syncedFlags()...)
+	return b.withBarrier(b.replicated(func(flags ...string) *system { return b.syncedServer(program, flags...) }))
+}
+
+func (b *bench) withBarrier(s *system) *system {
 	s.barrier = strings.Fields("WAITAOF 1 1 0")
-	conn := harness.Dial(b, s.addr)
+	conn := b.dial(s)
 	conn.Must("SET", "ready", "1")
 	conn.Expect("[1 2]", "WAITAOF", "1", "2", "0")
 	return s
+}
+
+// awaitText waits until the reply to command has text in it so many times.
+func (b *bench) awaitText(s *system, text string, times int, command ...string) {
+	conn := b.dial(s)
+	defer conn.Close()
+	harness.Eventually(b, fmt.Sprintf("%d of %q from %q", times, text, command), func() error {
+		reply, err := conn.Do(command...)
+		if got := harness.Format(reply); err == nil && strings.Count(got, text) != times {
+			return fmt.Errorf("%s says %s", s.addr, got)
+		}
+		return err
+	})
+}
+
+// awaitKeys waits until a system has loaded its data.
+func (b *bench) awaitKeys(s *system, keys int) { b.awaitText(s, strconv.Itoa(keys), 1, "DBSIZE") }
+
+// statistic returns a field of INFO stats.
+func (b *bench) statistic(s *system, name string) (value int) {
+	_, rest, _ := strings.Cut(string(b.dial(s).Must("INFO", "stats").Text), "\n"+name+":")
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		b.Fatalf("reading %s of %s: %v", name, s.addr, err)
+	}
+	return value
+}
+
+// command runs a program to its end, which must be a success.
+func (b *bench) command(program string, args ...string) {
+	output, code := harness.Run(b, harness.Command(program, args...))
+	if code != 0 {
+		b.Fatalf("%s %q exited with %d: %s", program, args, code, output[max(0, len(output)-500):])
+	}
 }
 
 // twemproxy starts a proxy before three asynchronous primaries.
@@ -99,67 +186,14 @@ func (b *bench) twemproxy(nutcracker, program string) *system {
 	return s
 }
 
-// cpuTime sums the time of the system's processes, and of children that they
-// have waited for, such as a finished rewrite of the log.
-func (b *bench) cpuTime(s *system) (total time.Duration) {
-	const tick, firstField, lastField = 10 * time.Millisecond, 11, 14 // utime to cstime, counted after the name
-	for _, process := range s.processes {
-		stat := b.readProc(process, "stat")
-		for _, field := range strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])[firstField : lastField+1] {
-			ticks, err := strconv.Atoi(field)
-			b.check(err)
-			total += time.Duration(ticks) * tick
-		}
-	}
-	return total
-}
-
-// quiesce waits, for a few seconds at most, until a system has finished what a
-// run left behind, so that the next contestant does not share the cores with
-// it. It returns the system's CPU time.
-func (b *bench) quiesce(s *system) time.Duration {
-	const step, mostSteps = 50 * time.Millisecond, 100
-	used := b.cpuTime(s)
-	for range mostSteps {
-		time.Sleep(step)
-		before := used
-		if used = b.cpuTime(s); used-before < step/2 && !b.hasForked(s) {
-			break
-		}
-	}
-	return used
-}
-
-func (b *bench) hasForked(s *system) bool {
-	return slices.ContainsFunc(s.processes, func(process *harness.Process) bool {
-		children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", process.PID())) // not in every kernel
-		return len(children) > 0
-	})
-}
-
-func (b *bench) residentBytes(s *system) (total int) {
-	for _, process := range s.processes {
-		pages, err := strconv.Atoi(strings.Fields(b.readProc(process, "statm"))[1])
-		b.check(err)
-		total += pages * os.Getpagesize()
-	}
-	return total
-}
-
-func (b *bench) readProc(process *harness.Process, name string) string {
-	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.PID(), name))
-	b.check(err)
-	return string(content)
-}
-
 // once is sync.OnceValue for steps that may fail: a row that fails to start its
 // servers does not hand them to the next.
-func once(start func() lineup) func() lineup {
-	var started lineup
-	return func() lineup {
+func once[T any](start func() T) func() T {
+	var started *T
+	return func() T {
 		if started == nil {
-			started = start()
+			started = new(start())
 		}
-		return started
+		return *started
 	}
 }

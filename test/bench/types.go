@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/flotilla-cache/flotilla/test/harness"
 )
 
@@ -84,19 +86,28 @@ func (b *bench) build(systems lineup, t dataType, key string, size int) lineup {
 		perCommand = 1
 	}
 	add := expand(t.add, key, size)[0]
+	var conns []*harness.Conn
 	for _, s := range systems {
-		conn := harness.Dial(b, s.addr)
-		for next := 0; next < size; {
-			commands := 0
-			for end := min(next+elementsPerPipeline, size); next < end; commands++ {
-				words := slices.Clone(add)
-				for last := min(next+perCommand, end); next < last; next++ {
-					words = append(words, t.element(next)...)
-				}
+		conns = append(conns, b.dial(s))
+	}
+	for next := 0; next < size; {
+		commands := 0
+		for end := min(next+elementsPerPipeline, size); next < end; commands++ {
+			words := slices.Clone(add)
+			for last := min(next+perCommand, end); next < last; next++ {
+				words = append(words, t.element(next)...)
+			}
+			for _, conn := range conns {
 				conn.Send(words...)
 			}
-			b.check(conn.Drain(commands))
 		}
+		var senders errgroup.Group
+		for _, conn := range conns {
+			senders.Go(func() error { return conn.Drain(commands) })
+		}
+		b.check(senders.Wait())
+	}
+	for _, s := range systems {
 		b.quiesce(s)
 	}
 	return systems
@@ -113,12 +124,7 @@ func nameOf(commands [][]string) string {
 
 func typeRows(b *bench) {
 	const heading = "one node against one server with appendfsync always, at P16, on one small and one large value"
-	systems := once(func() lineup {
-		return b.against(b.flotilla(1, 1), func(program string) *system {
-			// Rewriting the large values of earlier rows would be charged to later ones.
-			return b.server([]string{program}, append(syncedFlags(), "--auto-aof-rewrite-percentage", "0")...)
-		})
-	})
+	systems := once(b.singles)
 	for i, t := range dataTypes() {
 		key := func(size int) string { return fmt.Sprintf("type%d:%d", i, size) }
 		sizes := []int{smallSize, b.Keys}
@@ -131,7 +137,7 @@ func typeRows(b *bench) {
 				l := load{commands: expand(commands, key(size), size), keys: size}
 				l.depth = 16 / len(l.commands)
 				name := fmt.Sprintf("%s on %d", nameOf(l.commands), size)
-				b.compare(heading, contest{name: name, load: l, systems: built[size], length: b.Length / 4})
+				b.compare(heading, contest{name: name, load: l, systems: built[size], length: b.Length / 5})
 			}
 		}
 	}
