@@ -1,6 +1,7 @@
 package main
 
 import (
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,7 +17,7 @@ func clusterRows(b *bench) {
 	const heading = "the cluster port of three nodes, three shards, durable, against Redis Cluster: three primaries with two asynchronous replicas each"
 	systems := once(func() lineup {
 		return b.filledBySlot(b.against(b.routedFlotilla(), func(program string) *system {
-			return b.redisCluster(2, func(flags ...string) *system { return b.server([]string{program}, flags...) })
+			return b.redisCluster(program, 2, b.bareServer)
 		}))
 	})
 	for _, command := range []string{"GET {tag}:__rand_int__", "SET {tag}:__rand_int__ __data__"} {
@@ -42,15 +43,21 @@ func (b *bench) clusterFlags() []string {
 	return append(primaryFlags(), "--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(harness.FreePorts(b, 1)))
 }
 
+// cliOf returns the client that comes with a server. Valkey's cannot rebalance a Redis.
+func cliOf(server string) string {
+	dir, name := filepath.Split(server)
+	return dir + strings.Replace(name, "-server", "-cli", 1)
+}
+
 // redisCluster starts three primaries, each with so many replicas.
-func (b *bench) redisCluster(replicas int, start func(flags ...string) *system) *system {
+func (b *bench) redisCluster(program string, replicas int, start func(program string, flags ...string) *system) *system {
 	s := &system{}
 	for range 3 * (1 + replicas) {
-		server := start(b.clusterFlags()...)
+		server := start(program, b.clusterFlags()...)
 		s.members, s.processes = append(s.members, server.addr), append(s.processes, server.processes...)
 	}
 	s.addr = s.members[0]
-	b.command(b.ValkeyCLI, slices.Concat([]string{"--cluster", "create"}, s.members, []string{"--cluster-replicas", strconv.Itoa(replicas), "--cluster-yes"})...)
+	b.command(cliOf(program), slices.Concat([]string{"--cluster", "create"}, s.members, []string{"--cluster-replicas", strconv.Itoa(replicas), "--cluster-yes"})...)
 	for _, addr := range s.members[:3] {
 		b.awaitText(&system{addr: addr}, "cluster_state:ok", 1, "CLUSTER", "INFO")
 		b.awaitText(&system{addr: addr}, "state=online", replicas, "INFO", "replication")

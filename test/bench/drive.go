@@ -82,12 +82,12 @@ func (b *bench) commandLine(s *system, l load, pipeline [][]string, flags ...str
 
 // generate runs valkey-benchmark, which exits with a failure at the first error
 // reply, and returns the requests a second and the p99 that it reports.
-func generate(words []string) (result sample, err error) {
+func (b *bench) generate(words []string) (result sample, err error) {
 	var output, complaints strings.Builder
 	cmd := harness.Command(words[0], words[1:]...)
 	cmd.Stdout, cmd.Stderr = &output, &complaints
 	if err = cmd.Start(); err == nil {
-		defer time.AfterFunc(generatorPatience, func() { _ = cmd.Process.Kill() }).Stop()
+		defer time.AfterFunc(generatorPatience+max(b.Soak, b.Length), func() { _ = cmd.Process.Kill() }).Stop()
 		err = cmd.Wait()
 	}
 	if err != nil {
@@ -132,7 +132,7 @@ func (b *bench) driveCount(s *system, l load, pipelines int) sample {
 
 func (b *bench) driveWith(s *system, l load, flags ...string) sample {
 	pipeline := l.pipeline(s)
-	result, err := generate(b.commandLine(s, l, pipeline, flags...))
+	result, err := b.generate(b.commandLine(s, l, pipeline, flags...))
 	b.check(err)
 	result.perSecond *= float64(l.perPipeline()) / float64(len(pipeline))
 	return result
@@ -148,7 +148,7 @@ func (b *bench) fillWith(l load, systems ...*system) {
 	var generators errgroup.Group
 	for _, s := range systems {
 		generators.Go(func() error {
-			_, err := generate(b.commandLine(s, l, l.commands, "--sequential", "-P", strconv.Itoa(l.depth), "-n", strconv.Itoa(l.keys*len(l.commands))))
+			_, err := b.generate(b.commandLine(s, l, l.commands, "--sequential", "-P", strconv.Itoa(l.depth), "-n", strconv.Itoa(l.keys*len(l.commands))))
 			return err
 		})
 	}

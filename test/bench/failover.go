@@ -65,7 +65,7 @@ func (b *bench) soak(cluster *harness.Cluster) string {
 	var generators errgroup.Group
 	for i, node := range cluster.Nodes {
 		generators.Go(func() (err error) {
-			results[i], err = generate(b.commandLine(&system{addr: node.Addr}, l, l.pipeline(&system{}), "--duration", strconv.Itoa(int(b.Soak.Seconds()))))
+			results[i], err = b.generate(b.commandLine(&system{addr: node.Addr}, l, l.pipeline(&system{}), "--duration", strconv.Itoa(int(b.Soak.Seconds()))))
 			return err
 		})
 	}

@@ -47,7 +47,6 @@ type options struct {
 	Redis           string `type:"existingfile" help:"redis-server (default: the first on PATH that is not Valkey's alias)."`
 	Valkey          string `default:"valkey-server" help:"valkey-server."`
 	ValkeyBenchmark string `default:"valkey-benchmark" help:"valkey-benchmark."`
-	ValkeyCLI       string `name:"valkey-cli" default:"valkey-cli" help:"valkey-cli."`
 }
 
 // Validate is called by kong.
@@ -100,15 +99,6 @@ func sections() []section {
 		{name: "cache", run: cacheRows},
 		{"ids", "Ids on one node, against INCR on one server with no disk", idRows},
 	}
-}
-
-func sectionTitle(name string) string {
-	for _, s := range sections() {
-		if s.name == name {
-			return s.title
-		}
-	}
-	return name
 }
 
 func main() {
@@ -179,7 +169,7 @@ func (o *options) findPrograms(dir string) (err error) {
 			return fmt.Errorf(hint, err)
 		}
 	}
-	for _, program := range []string{o.Redis, o.Valkey, o.ValkeyBenchmark, o.ValkeyCLI} {
+	for _, program := range []string{o.Redis, o.Valkey, o.ValkeyBenchmark} {
 		version, err := exec.Command(program, "--version").Output()
 		if err != nil {
 			return fmt.Errorf(hint, err)

@@ -13,10 +13,10 @@ import (
 
 const dumpName = "dump.rdb"
 
-// store is a system of one server, whose data outlasts a restart.
+// store is one server of a peer, whose data outlasts a restart.
 type store struct {
 	*system
-	program, dir string // of a peer
+	program, dir string
 }
 
 // operation is a row that is timed once, on Flotilla and on each peer.
@@ -159,7 +159,7 @@ func (b *bench) rebalance() time.Duration {
 }
 
 func (b *bench) rebalancePeer(program string) time.Duration {
-	s := b.redisCluster(0, func(flags ...string) *system { return b.syncedServer(program, flags...) })
+	s := b.redisCluster(program, 0, b.syncedServer)
 	defer b.retire(s)
 	keys := make([]string, b.Keys)
 	for i := range keys {
@@ -170,12 +170,12 @@ func (b *bench) rebalancePeer(program string) time.Duration {
 	return timed(func() {
 		fourth := b.syncedServer(program, b.clusterFlags()...)
 		s.processes = append(s.processes, fourth.processes...)
-		b.command(b.ValkeyCLI, "--cluster", "add-node", fourth.addr, s.addr)
+		b.command(cliOf(program), "--cluster", "add-node", fourth.addr, s.addr)
 		b.awaitText(fourth, "cluster_state:ok", 1, "CLUSTER", "INFO")
 		for _, addr := range s.members {
 			b.awaitText(&system{addr: addr}, "master", len(s.processes), "CLUSTER", "NODES")
 		}
-		b.command(b.ValkeyCLI, "--cluster", "rebalance", s.addr, "--cluster-use-empty-masters", "--cluster-pipeline", "1000")
+		b.command(cliOf(program), "--cluster", "rebalance", s.addr, "--cluster-use-empty-masters", "--cluster-pipeline", "1000")
 		if b.dial(fourth).Must("DBSIZE").Int == 0 {
 			b.Fatalf("no keys moved to %s", fourth.addr)
 		}

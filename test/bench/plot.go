@@ -6,6 +6,7 @@ import (
 	"html"
 	"math"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +19,7 @@ const (
 	axisEnd    = 735
 	plotHeader = 62
 	lineHeight = 18
+	sectionGap = 10
 )
 
 // plotStyle has its own background, so the plot reads on a light or a dark page
@@ -93,13 +95,16 @@ func writePlot(path string, rows []result) error {
 		}
 		d.text("middle", a.x(math.Exp2(power)), y-4, label)
 	}
-	for i, r := range rows {
-		if i == 0 || r.section != rows[i-1].section {
-			d.text("title", 12, y+lineHeight, sectionTitle(r.section))
-			y += lineHeight
+	for _, s := range sections() {
+		own := slices.DeleteFunc(slices.Clone(rows), func(r result) bool { return r.section != s.name })
+		if len(own) > 0 {
+			y += lineHeight + sectionGap
+			d.text("title", 12, y-2, s.title)
 		}
-		y += lineHeight
-		d.row(a, y, r)
+		for _, r := range own {
+			y += lineHeight
+			d.row(a, y, r)
+		}
 	}
 	return os.WriteFile(path, fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img">
 %s

@@ -74,12 +74,7 @@ func (all *results) save() error {
 	return os.WriteFile(all.path, text.Bytes(), 0o644)
 }
 
-// matching returns the rows that were asked for, with each section's together.
+// matching returns the rows that were asked for.
 func (all *results) matching(rows *regexp.Regexp) []result {
-	first := func(row result) int {
-		return slices.IndexFunc(all.rows, func(r result) bool { return r.section == row.section })
-	}
-	chosen := slices.DeleteFunc(slices.Clone(all.rows), func(r result) bool { return !rows.MatchString(r.section + "/" + r.name) })
-	slices.SortStableFunc(chosen, func(x, y result) int { return first(x) - first(y) })
-	return chosen
+	return slices.DeleteFunc(slices.Clone(all.rows), func(r result) bool { return !rows.MatchString(r.section + "/" + r.name) })
 }

@@ -82,7 +82,7 @@ func (b *bench) massExpiry(s *system) string {
 	b.watch(s, func(*watcher) {}) // makes the probe's keys
 	lasting := conn.Must("DBSIZE").Int
 	loading := timed(func() { b.fill(b.Keys, script("SET brief:__rand_int__ __data__"), s) })
-	deadline := time.Now().Add(3*loading/2 + b.Length + time.Second)
+	deadline := time.Now().Add(2*loading + b.Length + time.Second/2)
 	b.fill(b.Keys, script("PEXPIREAT brief:__rand_int__ %d", deadline.UnixMilli()), s)
 	conn.Expect(fmt.Sprint(lasting+int64(b.Keys)), "DBSIZE")
 	before := b.watch(s, func(*watcher) { time.Sleep(time.Until(deadline) - 20*time.Millisecond) })

@@ -83,7 +83,12 @@ func (b *bench) server(command []string, flags ...string) *system {
 	return &system{addr: server.Addr, processes: []*harness.Process{server.Process}}
 }
 
-func (b *bench) plainServer(program string) *system { return b.server([]string{program}) }
+func (b *bench) plainServer(program string) *system { return b.bareServer(program) }
+
+// bareServer starts a server that keeps nothing on disk.
+func (b *bench) bareServer(program string, flags ...string) *system {
+	return b.server([]string{program}, flags...)
+}
 
 // syncedServer starts a server that, as Flotilla does, syncs before it answers.
 func (b *bench) syncedServer(program string, flags ...string) *system {
@@ -120,7 +125,7 @@ func (b *bench) replicated(start func(flags ...string) *system) *system {
 }
 
 func (b *bench) asynchronous(program string) *system {
-	return b.replicated(func(flags ...string) *system { return b.server([]string{program}, flags...) })
+	return b.replicated(func(flags ...string) *system { return b.bareServer(program, flags...) })
 }
 
 func (b *bench) durable(program string) *system {
