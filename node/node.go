@@ -21,7 +21,7 @@ import (
 	"github.com/flotilla-cache/flotilla/proxy"
 )
 
-// Stopping takes milliseconds when all is well. These bound it when it is not.
+// Stopping takes about a second at most when all is well. These bound it when it is not.
 const (
 	handOverTimeout = 5 * time.Second
 	drainGrace      = 5 * time.Second // beyond the request timeout

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// finishGrace is how long a client has at shutdown to finish sending a
-	// pipeline or a transaction. Clients resend one that is cut off, whole.
+	// finishGrace is how long a client has at shutdown to send its last request,
+	// pipeline or transaction. Clients resend one that is cut off, whole.
 	finishGrace = time.Second
 	// closeGrace is how long a client has to notice that its connection is closing.
 	closeGrace = 250 * time.Millisecond
@@ -113,7 +113,7 @@ func (c *conn) serve() {
 			if finishBy.IsZero() {
 				finishBy = time.Now().Add(finishGrace)
 			}
-			if !c.in.Midway() && !c.multi.open || time.Now().After(finishBy) {
+			if time.Now().After(finishBy) {
 				return
 			}
 			c.in.SetDeadline(finishBy)
@@ -163,6 +163,12 @@ func (c *conn) serveInput() {
 	}
 	c.show()
 	c.refreshUser() // enforceUsers may have judged it by what it showed before
+	if c.server.stopping.Err() != nil && !c.in.Midway() && !c.multi.open && !c.data.Watching() {
+		// A pool looks for the end of a connection before it sends on it. An end that came
+		// any later than these replies could cross a transaction, which go-redis does not resend.
+		c.link.Cork()
+		c.closing = true
+	}
 	c.check(c.out.Release(&c.replies))
 	c.settleMemory()
 }

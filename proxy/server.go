@@ -189,8 +189,8 @@ func (s *Server) forget(c *conn) {
 	delete(s.conns, c.id)
 }
 
-// Shutdown stops accepting, answers every command that has begun and closes each
-// connection between two commands. When ctx ends it closes those that are left.
+// Shutdown stops accepting, and closes each connection with its next replies, or
+// once it has been idle for finishGrace. When ctx ends it closes those that are left.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.withdraw(ctx)
 	s.mu.Lock()

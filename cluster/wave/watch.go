@@ -10,6 +10,9 @@ import (
 	"github.com/flotilla-cache/flotilla/slots"
 )
 
+// Watching reports whether the next Exec has keys to check.
+func (c *Client) Watching() bool { return c.watched != nil }
+
 // Watch adds keys to those that the next Exec checks, and returns an error reply
 // or nil. Keys that it failed to watch make that Exec fail too.
 func (c *Client) Watch(names [][]byte) []byte {

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/flotilla-cache/flotilla/internal/nonblock"
@@ -67,6 +68,14 @@ func Refuse(tcp *net.TCPConn, config *tls.Config, reply string) {
 		for scratch := make([]byte, 512); err == nil; {
 			_, err = tcp.Read(scratch)
 		}
+	}
+}
+
+// Cork holds back the last packet of what is sent next, so that it reaches the
+// client together with the end of the stream. CloseWrite must follow soon.
+func (s *Socket) Cork() {
+	if raw, err := s.In.conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, corkOption, 1) })
 	}
 }
 

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package socket
+
+import "syscall"
+
+const corkOption = syscall.TCP_NOPUSH
