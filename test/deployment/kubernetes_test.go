@@ -41,7 +41,7 @@ func install(t *testing.T, flags string) *release {
 	})
 	r.kubectl("label namespace " + r.namespace + " pod-security.kubernetes.io/enforce=restricted")
 	colon := strings.LastIndex(*image, ":")
-	r.helm(fmt.Sprintf("install flotilla deploy/helm/flotilla --set image.repository=%s --set-string image.tag=%s --set resources.requests.cpu=100m %s",
+	r.helm(fmt.Sprintf("install flotilla deploy/helm/flotilla --wait --set image.repository=%s --set-string image.tag=%s --set resources.requests.cpu=100m %s",
 		(*image)[:colon], (*image)[colon+1:], flags))
 	r.awaitSettled(3)
 	return r
