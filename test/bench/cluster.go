@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,8 +21,10 @@ func clusterRows(b *bench) {
 			return b.redisCluster(program, 2, b.bareServer)
 		}))
 	})
+	// In cluster mode valkey-benchmark notices the end of a run only four times a second.
+	c := contest{systems: systems, length: max(b.Length, time.Second), run: b.drive, verify: b.expectHits}
 	for _, command := range []string{"GET {tag}:__rand_int__", "SET {tag}:__rand_int__ __data__"} {
-		b.atDepths(heading, contest{systems: systems, run: b.drive, verify: b.expectHits}, func(depth int) load {
+		b.atDepths(heading, c, func(depth int) load {
 			return load{commands: script("%s", command), depth: depth, keys: b.keysPerSlot()}
 		}, aim{16, 1, 0}, aim{64, 1, 0})
 	}

@@ -34,7 +34,7 @@ import (
 type options struct {
 	Rows   string        `help:"Run the rows whose section/name matches this regular expression. The sections are durable, async, get, pinned, sharded, cluster, types, values, wide, tls, cross, ops, scale, failover, memory, cache and ids."`
 	Rounds int           `default:"3" help:"Timed runs of each row on each server."`
-	Length time.Duration `default:"1s" help:"Length of a run. Rows of the types section take a fifth of it, those of values and wide half, and those with WAITAOF a second at least."`
+	Length time.Duration `default:"1s" help:"Length of a run. Rows of the types section take a fifth of it, those of values and wide half, and those with WAITAOF or a cluster port a second at least."`
 	Keys   int           `default:"1000000" help:"Keys in use, and elements in a large collection. The memory section loads five times as many, scale ten times, and wide and tls a tenth."`
 	Soak   time.Duration `default:"10s" help:"Length of the full load under which elections are counted."`
 	Dir    string        `type:"existingdir" help:"Where servers keep their data (default: the temporary directory). Use a real disk."`
