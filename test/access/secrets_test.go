@@ -289,7 +289,7 @@ func TestNoPortServesStrangersAndNoOutputShowsASecret(t *testing.T) {
 	for _, line := range []string{"SLOWLOG GET 100", "CONFIG GET *", "INFO everything", "CLIENT LIST", "ACL LIST", "ACL LOG 128", "FLOTILLA STATUS"} {
 		outputs[line] = string(admin.Must(strings.Fields(line)...).Raw)
 	}
-	for _, path := range []string{"/status"} {
+	for _, path := range []string{"/status", "/metrics"} {
 		body, err := node.Get(path)
 		check(t, err)
 		outputs[path] = string(body)
