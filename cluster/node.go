@@ -168,7 +168,22 @@ func (n *Node) Ready() bool {
 	if !n.caughtUp.Load() && n.shards.CaughtUp() {
 		n.caughtUp.Store(true)
 	}
-	return n.caughtUp.Load() && (len(n.meta.State().Members) == 1 || len(n.meta.Links().ConnectedNodes()) > 0)
+	return n.caughtUp.Load() && !n.isolated()
+}
+
+// isolated reports whether other nodes hold data, and none is within reach. Proxies
+// do not count: a sidecar is no company, and a dead one is no loss.
+func (n *Node) isolated() (isolated bool) {
+	for _, member := range n.meta.State().Members {
+		if member.Dataless || member.ID == n.meta.Self() {
+			continue
+		}
+		if n.meta.Links().Connected(member.ID) {
+			return false
+		}
+		isolated = true
+	}
+	return isolated
 }
 
 // Status describes the cluster, as far as its nodes answer before ctx ends.

@@ -39,7 +39,7 @@ func Build(state *meta.State, members []meta.MemberStatus, reports map[peer.Node
 func describeNode(member meta.MemberStatus, reports map[peer.NodeID]Report) Node {
 	node := Node{
 		Name: member.Name, ID: member.ID.String(), Zone: member.Zone, Address: member.Address,
-		id: member.ID, State: Down, Former: member.Successor != 0, Leaving: member.Leaving, Gone: member.Gone,
+		id: member.ID, State: Down, Proxy: member.Dataless, Former: member.Successor != 0, Leaving: member.Leaving, Gone: member.Gone,
 	}
 	report, answered := reports[member.ID]
 	if answered {

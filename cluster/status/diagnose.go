@@ -26,6 +26,7 @@ func (c *Cluster) diagnose() {
 	if !c.Settled {
 		c.Health = c.Problems[0].Health
 	}
+	c.adviseOnProxies()
 	c.adviseOnSize()
 	c.adviseOnZones()
 }
@@ -68,7 +69,7 @@ func (c *Cluster) adviseOnOutage(absent []string) string {
 func (c *Cluster) findAbsentNodes() {
 	for _, node := range c.Nodes {
 		switch {
-		case node.State == Up:
+		case node.State == Up || node.Proxy:
 		case node.Former:
 			c.note(Degraded, fmt.Sprintf("%s came back with an empty disk, and its former self (%s) is still a member.", node.Name, node.ID),
 				"Keep the other nodes running until its replicas have been rebuilt.")
@@ -112,6 +113,16 @@ func (c *Cluster) findWeakShards() {
 	}
 }
 
+// adviseOnProxies names those that are away, which weakens no shard.
+func (c *Cluster) adviseOnProxies() {
+	for _, node := range c.Nodes {
+		if node.Proxy && node.State != Up && !node.Former && !node.Leaving {
+			c.note(Healthy, fmt.Sprintf("The proxy %s does not answer; it was last at %s.", node.Name, node.Address),
+				"No data is at risk. It is forgotten after --replace-after, or at once by `flotilla remove`.")
+		}
+	}
+}
+
 func (c *Cluster) adviseOnSize() {
 	if nodes := len(c.current()); nodes < min(c.Replicas, 3) {
 		c.note(Healthy, fmt.Sprintf("With %s, the cluster stops serving if one fails.", count(nodes, "node")),
@@ -144,9 +155,9 @@ func (c *Cluster) adviseOnZones() {
 	}
 }
 
-// current returns the nodes that hold their names.
+// current returns the nodes that hold data, and still hold their names.
 func (c *Cluster) current() []Node {
-	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n Node) bool { return n.Former })
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n Node) bool { return n.Former || n.Proxy })
 }
 
 func (c *Cluster) shardsWhere(match func(Shard) bool) []Shard {

@@ -102,6 +102,8 @@ type Node struct {
 	// Address is that of its peer port.
 	Address string    `json:"address"`
 	State   NodeState `json:"state"`
+	// Proxy means that it holds no data and has no vote.
+	Proxy bool `json:"proxy,omitempty"`
 	// Leaving means that it is being removed.
 	Leaving bool `json:"leaving,omitempty"`
 	// Gone means that it has been away for longer than --replace-after.

@@ -91,6 +91,12 @@ func TestDiagnosis(t *testing.T) {
 		"a new node has no data yet": {1, func(s *scene) {
 			s.state.Members, s.reports[2] = append(s.state.Members, meta.Member{ID: 2, Name: "n2"}), Report{}
 		}, Degraded, []string{"fewer than 2 replicas of shard 1", "Start 1 more node "}},
+		"a proxy is no node": {1, func(s *scene) {
+			s.state.Members, s.reports[2] = append(s.state.Members, meta.Member{ID: 2, Name: "p", Dataless: true}), Report{}
+		}, Healthy, []string{"Start 2 more nodes"}},
+		"a proxy has died": {3, func(s *scene) {
+			s.state.Members = append(s.state.Members, meta.Member{ID: 4, Name: "p", Dataless: true})
+		}, Healthy, []string{"The proxy p does not answer"}},
 		"two of three share a zone": {3, func(s *scene) { s.state.Members[0].Zone, s.state.Members[2].Zone = "east", "east" }, Healthy,
 			[]string{"zone east, whose loss would stop shards 1, 2 and 3"}},
 	} {

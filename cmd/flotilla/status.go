@@ -79,13 +79,16 @@ func printStatus(w io.Writer, cluster status.Cluster) {
 
 func printNode(w io.Writer, node status.Node) {
 	name, counts := node.Name, "-\t-\t-\t-"
+	if node.Proxy {
+		name += " (proxy)"
+	}
 	if node.Former {
 		name += " (former)"
 	}
 	if node.Leaving {
 		name += " (leaving)"
 	}
-	if node.State == status.Up {
+	if node.State == status.Up && !node.Proxy {
 		counts = fmt.Sprintf("%d\t%d\t%s\t%s of %s", node.Replicas, node.Leads, humanize.Comma(int64(node.Keys)),
 			formatBytes(node.UsedBytes), formatBytes(int(node.MaxBytes)))
 	}

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -122,6 +123,32 @@ func TestSentinelsAgreeAndReachNoData(t *testing.T) {
 	}
 }
 
+// startProxy starts one that joins node and takes three ports, the first for clients.
+func startProxy(t *testing.T, node *harness.Node, port int) *harness.Process {
+	t.Helper()
+	cmd := harness.Command(harness.Binary(t), "proxy", "--join", node.PeerAddr, "--zone", "zone0",
+		"--request-timeout", "60s", "--listen", harness.Loopback(port), "--peer-listen", harness.Loopback(port+1), "--http-listen", harness.Loopback(port+2))
+	cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir()) // one that is killed leaves its directory behind
+	proxy := harness.Start(t, "proxy", cmd)
+	proxy.WaitListening(harness.Loopback(port))
+	return proxy
+}
+
+func TestADeadProxyLeavesALoneNodeReadyAndSettled(t *testing.T) {
+	t.Parallel()
+	cluster, port := harness.StartCluster(t, patient(1)), harness.FreePorts(t, 3)
+	node := cluster.Nodes[0]
+	proxy := startProxy(t, node, port)
+	harness.Dial(t, harness.Loopback(port)).Expect("OK", "SET", "key", "v")
+	proxy.Kill()
+	awaitLog(node, "member is unreachable", 1)
+	_, err := node.Get("/readyz")
+	check(t, err)
+	if status, err := node.Status(); err != nil || !status.Settled {
+		t.Errorf("the status is %+v (%v)", status, err)
+	}
+}
+
 func TestAProxyHoldsNoDataAndReadOnlyNeedsNoLeader(t *testing.T) {
 	t.Parallel()
 	cluster := harness.NewCluster(t, patient(3))
@@ -129,13 +156,7 @@ func TestAProxyHoldsNoDataAndReadOnlyNeedsNoLeader(t *testing.T) {
 		node.Start("--zone", fmt.Sprint("zone", i))
 	}
 	keys, port := cluster.WaitSettled().Keys("key"), harness.FreePorts(t, 3)
-	startProxy := func() *harness.Process {
-		proxy := harness.Start(t, "proxy", harness.Command(harness.Binary(t), "proxy", "--join", cluster.Nodes[0].PeerAddr, "--zone", "zone0",
-			"--request-timeout", "60s", "--listen", harness.Loopback(port), "--peer-listen", harness.Loopback(port+1), "--http-listen", harness.Loopback(port+2)))
-		proxy.WaitListening(harness.Loopback(port))
-		return proxy
-	}
-	proxy := startProxy()
+	proxy := startProxy(t, cluster.Nodes[0], port)
 	harness.Dial(t, harness.Loopback(port)).Expect("OK", "MSET", keys[0], "v", keys[1], "v", keys[2], "v")
 	proxy.Terminate()
 	harness.Eventually(t, "the cluster to forget the proxy", func() error {
@@ -144,7 +165,7 @@ func TestAProxyHoldsNoDataAndReadOnlyNeedsNoLeader(t *testing.T) {
 		}
 		return nil
 	})
-	startProxy()
+	startProxy(t, cluster.Nodes[0], port)
 	readers := []*harness.Conn{harness.Dial(t, harness.Loopback(port)), cluster.Nodes[0].Dial()}
 	readAll := func() error {
 		for _, conn := range readers {
@@ -166,4 +187,10 @@ func TestAProxyHoldsNoDataAndReadOnlyNeedsNoLeader(t *testing.T) {
 	cluster.Nodes[2].Kill()
 	awaitLog(cluster.Nodes[0], "member is unreachable", 2)
 	check(t, readAll())
+	harness.Eventually(t, "a node that reaches only a proxy to be unready", func() error {
+		if _, err := cluster.Nodes[0].Get("/readyz"); err == nil {
+			return errors.New("it is ready")
+		}
+		return nil
+	})
 }

@@ -63,7 +63,7 @@ function drawZone(label, nodes, colourOf) {
 }
 
 function drawNode(node, colour) {
-  const details = [node.address, node.former && "former self", node.leaving && "leaving", node.vitals && `up ${age(node.vitals.uptime_seconds)}`];
+  const details = [node.address, node.proxy && "proxy", node.former && "former self", node.leaving && "leaving", node.vitals && `up ${age(node.vitals.uptime_seconds)}`];
   const card = el("li", `card node ${node.state}`,
     el("div", "title", el("span", "name", swatch(colour), node.name), el("span", "state", node.state)),
     el("p", "muted", details.filter(Boolean).join(" · ")));
@@ -75,7 +75,7 @@ function drawNode(node, colour) {
       Clients: number(node.vitals.clients),
     };
     card.append(el("dl", "", ...Object.entries(facts).map(([term, value]) => el("div", "", el("dt", "muted", term), el("dd", "", value)))));
-    if (node.max_bytes > 0) card.append(...drawBudget(node));
+    if (node.max_bytes > 0 && !node.proxy) card.append(...drawBudget(node));
   }
   return card;
 }
