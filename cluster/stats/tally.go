@@ -144,8 +144,8 @@ func (n *Node) recordErrors(runs []run) {
 }
 
 // OwnCodes lists the first words of the errors that the server itself gives.
-const OwnCodes = "BUSYGROUP BUSYKEY ERR EXECABORT INVALIDOBJ MISCONF MOVED NOAUTH NOGROUP NOPERM NOPROTO NOSCRIPT NOTBUSY OOM " +
-	"UNAVAILABLE UNBLOCKED UNCERTAIN WRONGPASS WRONGTYPE"
+const OwnCodes = "BUSY BUSYGROUP BUSYKEY ERR EXECABORT INVALIDOBJ MISCONF MOVED NOAUTH NOGROUP NOPERM NOPROTO NOSCRIPT NOTBUSY OOM " +
+	"SUSPENDED UNAVAILABLE UNBLOCKED UNCERTAIN WRONGPASS WRONGTYPE"
 
 // IsOwnCode reports whether OwnCodes has a code. Any other came from a script,
 // and may be made of users' data.

@@ -44,7 +44,7 @@ func monitoringRows() []Spec {
 		{Name: "client|no-touch", Arity: 3, Flags: ownState, Usage: "ON | OFF", Summary: "Keeps the connection's reads from counting as uses, for eviction.",
 			Differs: []string{"Writes still count, and so may reads in a script, a transaction or a command that gathers values from several shards, " +
 				"as those are run again apart from their connection."}},
-		{Name: "client|no-evict", Arity: 3, Flags: acts, Usage: "ON | OFF", Summary: "Sets the connection's flag. No client is ever evicted for memory."},
+		{Name: "client|no-evict", Arity: 3, Flags: acts, Usage: "ON | OFF", Summary: "Makes the connection one of the last to be closed at `--max-client-memory`."},
 
 		{Name: "module", Arity: -2, Summary: "Works on modules, of which there are none."},
 		{Name: "module|list", Arity: 2, Flags: Admin | NoScript, Summary: "Returns an empty list."},

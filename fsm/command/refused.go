@@ -40,7 +40,7 @@ func refusedRows() []Spec {
 	}
 	for _, sub := range []string{
 		"addslots", "addslotsrange", "bumpepoch", "delslots", "delslotsrange", "failover", "flushslots", "forget", "meet",
-		"replicate", "reset", "saveconfig", "set-config-epoch", "setslot",
+		"replicate", "saveconfig", "set-config-epoch", "setslot",
 	} {
 		rows = append(rows, Spec{Name: "cluster|" + sub, Arity: -2, Flags: Admin | Stale, Refusal: ownLayout})
 	}

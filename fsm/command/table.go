@@ -39,6 +39,9 @@ func NewTable() *Table {
 	}
 	for _, spec := range t.all {
 		if name, _, isSub := strings.Cut(spec.Name, "|"); isSub {
+			if t.Named(spec.Name) != nil {
+				panic("command: two rows for " + spec.Name)
+			}
 			container := t.Named(name)
 			container.Subcommands = append(container.Subcommands, spec)
 			spec.Container, spec.Group = container, cmp.Or(spec.Group, container.Group)
