@@ -117,9 +117,6 @@ type Batch struct {
 	Patient bool
 }
 
-// BatchBytes is the size of an encoded Batch.
-const BatchBytes = 18
-
 // AppendTo appends the header's encoding, which has a fixed size so that a
 // retry can rewrite it in place.
 func (b Batch) AppendTo(dst []byte) []byte {

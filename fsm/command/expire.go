@@ -30,6 +30,30 @@ func expireRows() []Spec {
 	}
 }
 
+// clock is a way in which commands give and take times.
+type clock struct {
+	unitMillis int64
+	relative   bool
+}
+
+func parseClock(arg []byte) (k clock, ok bool) {
+	switch {
+	case is(arg, "ex"), is(arg, "exat"):
+		return clock{1000, len(arg) == 2}, true
+	case is(arg, "px"), is(arg, "pxat"):
+		return clock{1, len(arg) == 2}, true
+	default:
+		return k, false
+	}
+}
+
+func (k clock) origin(c *Call) int64 {
+	if k.relative {
+		return c.Now()
+	}
+	return 0
+}
+
 // parseKeyDeadline reads a time of at least lowest units, as Unix milliseconds.
 func (k clock) parseKeyDeadline(c *Call, arg []byte, lowest int64) (int64, error) {
 	switch n, err := parseInt(arg); {
@@ -42,22 +66,30 @@ func (k clock) parseKeyDeadline(c *Call, arg []byte, lowest int64) (int64, error
 	}
 }
 
-// expiryTests are the options of EXPIRE.
+// expiryTests are the options of EXPIRE and HEXPIRE.
 type expiryTests struct{ nx, xx, gt, lt bool }
+
+// add takes in an option, and reports whether it is one.
+func (t *expiryTests) add(arg []byte) bool {
+	switch {
+	case is(arg, "nx"):
+		t.nx = true
+	case is(arg, "xx"):
+		t.xx = true
+	case is(arg, "gt"):
+		t.gt = true
+	case is(arg, "lt"):
+		t.lt = true
+	default:
+		return false
+	}
+	return true
+}
 
 func parseExpiryTests(args [][]byte) (t expiryTests, err error) {
 	for _, arg := range args {
-		switch {
-		case is(arg, "nx"):
-			t.nx = true
-		case is(arg, "xx"):
-			t.xx = true
-		case is(arg, "gt"):
-			t.gt = true
-		case is(arg, "lt"):
-			t.lt = true
-		default:
-			return t, errorf("ERR Unsupported option %s", quoted(arg, len(arg)))
+		if !t.add(arg) {
+			return t, errorf("ERR Unsupported option %s", cString(arg))
 		}
 	}
 	switch {

@@ -75,22 +75,6 @@ func (c *Call) saveHash(h *hash.Hash, events ...string) {
 	c.saveCollection(c.Args[1], h.Value(), h.Len(), keyspace.ClassHash, events...)
 }
 
-// saveCollection stores a changed collection of n elements, or deletes it if it
-// is empty, and sends the notifications in Redis's order.
-func (c *Call) saveCollection(key []byte, v keyspace.Value, n int, class keyspace.Class, events ...string) {
-	if n > 0 {
-		c.Put(key, v)
-	}
-	for _, event := range events {
-		c.Notify(class, event, key)
-	}
-	if n == 0 {
-		// HSETEX can create a key and empty it, which Redis also announces.
-		c.Delete(key)
-		c.Notify(keyspace.ClassGeneric, "del", key)
-	}
-}
-
 func hset(c *Call) error {
 	added, err := setFields(c)
 	c.Reply.Count(added)
@@ -105,7 +89,7 @@ func hmset(c *Call) error {
 
 func setFields(c *Call) (added int, err error) {
 	if len(c.Args)%2 != 0 {
-		return 0, errorf("ERR wrong number of arguments for '%s' command", c.Spec.Name)
+		return 0, c.Spec.ArityError()
 	}
 	h, err := c.editHash()
 	if err != nil {
@@ -286,17 +270,6 @@ func randomField(c *Call) error {
 	field, _ := h.At(c.Rand().IntN(h.Len()))
 	c.Reply.Bulk(field)
 	return nil
-}
-
-// startScan does what HSCAN, SSCAN and ZSCAN do before they walk.
-func (c *Call) startScan(over keyspace.Type) (v keyspace.Value, cursor uint64, options scanOptions, err error) {
-	if cursor, err = ParseCursor(c.Args[2]); err != nil {
-		return v, cursor, options, err
-	}
-	if v, err = c.Read(c.Args[1], over); v.Exists() {
-		options, err = parseScanOptions(c.Args[3:], over)
-	}
-	return v, cursor, options, err
 }
 
 func hscan(c *Call) error {

@@ -75,19 +75,6 @@ func parseFields(args [][]byte, badCount error) ([][]byte, error) {
 	return args[2:], err
 }
 
-// clock is a way in which commands give and take times.
-type clock struct {
-	unitMillis int64
-	relative   bool
-}
-
-func (k clock) origin(c *Call) int64 {
-	if k.relative {
-		return c.Now()
-	}
-	return 0
-}
-
 func (k clock) parseDeadline(c *Call, arg []byte) (int64, error) {
 	switch n, err := parseInt(arg); {
 	case err != nil:
@@ -98,23 +85,6 @@ func (k clock) parseDeadline(c *Call, arg []byte) (int64, error) {
 		return 0, errorf("ERR invalid expire time in '%s' command", c.Spec.Name)
 	default:
 		return k.origin(c) + n*k.unitMillis, nil
-	}
-}
-
-// parseFieldCondition returns the test of NX, XX, GT or LT, or nil. An old
-// deadline of 0 is none, which is later than any.
-func parseFieldCondition(arg []byte) func(old, deadline int64) bool {
-	switch {
-	case is(arg, "nx"):
-		return func(old, _ int64) bool { return old == 0 }
-	case is(arg, "xx"):
-		return func(old, _ int64) bool { return old != 0 }
-	case is(arg, "gt"):
-		return func(old, deadline int64) bool { return old != 0 && deadline > old }
-	case is(arg, "lt"):
-		return func(old, deadline int64) bool { return old == 0 || deadline < old }
-	default:
-		return nil
 	}
 }
 
@@ -145,8 +115,8 @@ func (k clock) expire(c *Call) error {
 		return err
 	}
 	rest := c.Args[3:]
-	allows := parseFieldCondition(rest[0])
-	if allows != nil {
+	var tests expiryTests
+	if tests.add(rest[0]) {
 		rest = rest[1:]
 	}
 	fields, err := parseFields(rest, Error("ERR Parameter `numFields` should be greater than 0"))
@@ -160,7 +130,7 @@ func (k clock) expire(c *Call) error {
 		switch old, exists := h.Deadline(field); {
 		case !exists:
 			outcome = fieldMissing
-		case allows != nil && !allows(old, deadline):
+		case !tests.allow(old, deadline):
 			outcome = fieldRefused
 		default:
 			outcome, event = c.expireField(&h, field, deadline)
@@ -247,17 +217,6 @@ type fieldOptions struct {
 	// untimed is PERSIST for HGETEX and KEEPTTL for HSETEX.
 	untimed       bool
 	ifNone, ifAll bool
-}
-
-func parseClock(arg []byte) (k clock, ok bool) {
-	switch {
-	case is(arg, "ex"), is(arg, "exat"):
-		return clock{1000, len(arg) == 2}, true
-	case is(arg, "px"), is(arg, "pxat"):
-		return clock{1, len(arg) == 2}, true
-	default:
-		return k, false
-	}
 }
 
 func (c *Call) parseFieldOptions(setting bool) (o fieldOptions, err error) {

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,37 +25,13 @@ func withHashAndSets(t testing.TB, n int) *engine {
 	return e
 }
 
-// prepareLine returns a function that runs a command with no work of its own.
-func (e *engine) prepareLine(line string) func() Result {
-	args := bytes.Fields([]byte(line))
-	spec, err := e.table.Lookup(args)
-	if err != nil {
-		e.t.Fatal(err)
-	}
-	request, w := Request{Spec: spec, Args: args, Now: e.now.UnixMilli()}, resp.Writer{}
-	return func() Result {
-		w.Rewind(0)
-		e.executor.Bind(e.store, !spec.Is(Write))
-		return e.executor.Run(&request, &w)
-	}
-}
-
 func TestHashAndSetCommandsDoNotAllocate(t *testing.T) {
 	for _, n := range []int{10, 1000} {
-		e := withHashAndSets(t, n)
-		for _, line := range []string{
+		withHashAndSets(t, n).expectNoAllocations(strconv.Itoa(n)+" elements", []string{
 			"HSET h f1 x", "HGET h f1", "HMGET h f1 f2", "HGETALL h", "HINCRBY h f2 1", "HDEL h nope", "HRANDFIELD h",
 			"HSCAN h 0", "HEXPIRE h 100 FIELDS 1 f3", "HTTL h FIELDS 1 f3", "HSETEX h EX 100 FIELDS 1 f4 4",
 			"SADD texts m1", "SISMEMBER ints 3", "SREM ints x", "SMEMBERS ints", "SMEMBERS texts", "SRANDMEMBER ints",
-		} {
-			run := e.prepareLine(line)
-			if run().Failed {
-				t.Fatalf("%s failed", line)
-			}
-			if allocations := testing.AllocsPerRun(5, func() { run() }); allocations != 0 {
-				t.Errorf("%s on %d elements: %v allocations", line, n, allocations)
-			}
-		}
+		})
 	}
 }
 

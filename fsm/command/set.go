@@ -274,6 +274,17 @@ func sinter(c *Call) error {
 	return nil
 }
 
+// parseCardLimit reads the options of SINTERCARD and ZINTERCARD. Zero is no limit.
+func parseCardLimit(args [][]byte) (limit int64, err error) {
+	for ; len(args) > 0 && err == nil; args = args[2:] {
+		if len(args) < 2 || !is(args[0], "limit") {
+			return 0, errSyntax
+		}
+		limit, err = parseIntIn(args[1], 0, math.MaxInt64, Error("ERR LIMIT can't be negative"))
+	}
+	return limit, err
+}
+
 func sintercard(c *Call) error {
 	count, err := parseIntIn(c.Args[1], 1, math.MaxInt64, Error("ERR numkeys should be greater than 0"))
 	if err != nil {
@@ -282,19 +293,15 @@ func sintercard(c *Call) error {
 	if count > int64(len(c.Args)-2) {
 		return Error("ERR Number of keys can't be greater than number of args")
 	}
-	var limit, n int64
-	for options := c.Args[2+count:]; len(options) > 0; options = options[2:] {
-		if len(options) < 2 || !is(options[0], "limit") {
-			return errSyntax
-		}
-		if limit, err = parseIntIn(options[1], 0, math.MaxInt64, Error("ERR LIMIT can't be negative")); err != nil {
-			return err
-		}
+	limit, err := parseCardLimit(c.Args[2+count:])
+	if err != nil {
+		return err
 	}
 	sources, err := c.readSets(c.Args[2 : 2+count])
 	if err != nil {
 		return err
 	}
+	var n int64
 	for range sets.Intersection(sources) {
 		if n++; n == limit {
 			break
@@ -330,12 +337,6 @@ func (op setOperation) store(c *Call) error {
 	if err != nil {
 		return err
 	}
-	if key := c.Args[1]; result.Len() > 0 {
-		c.Replace(key, result.Value(), 0)
-		c.Notify(keyspace.ClassSet, c.Spec.Name, key)
-	} else if c.Peek(key).Exists() {
-		c.deleteKey(key)
-	}
-	c.Reply.Count(result.Len())
+	c.storeResult(c.Args[1], result.Len(), result.Value(), keyspace.ClassSet, c.Spec.Name)
 	return nil
 }

@@ -217,6 +217,3 @@ func (c *Call) replyKnown(n int64, known bool) {
 func (c *Call) errSubcommandSyntax(container string) error {
 	return errorf("ERR unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.", c.Args[1], container)
 }
-
-// cString cuts a client's text at a zero byte, as Redis does in errors.
-func cString(text []byte) []byte { return quoted(text, len(text)) }

@@ -32,16 +32,7 @@ func commonStringCommands() []string {
 
 func TestCommonStringCommandsDoNotAllocate(t *testing.T) {
 	for _, size := range []int{10, 1 << 20} {
-		e := withStrings(t, size)
-		for _, line := range append(commonStringCommands(), "GET s", "APPEND s x") {
-			run := e.prepareLine(line)
-			if run().Failed {
-				t.Fatalf("%s failed", line)
-			}
-			if allocations := testing.AllocsPerRun(20, func() { run() }); allocations != 0 {
-				t.Errorf("%s on %d bytes: %v allocations", line, size, allocations)
-			}
-		}
+		withStrings(t, size).expectNoAllocations(strconv.Itoa(size)+" bytes", append(commonStringCommands(), "GET s", "APPEND s x"))
 	}
 }
 

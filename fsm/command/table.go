@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"strings"
@@ -162,12 +161,6 @@ func (s *Spec) ArityError() error {
 
 // maxQuoted is how much of a client's text an error repeats.
 const maxQuoted = 128
-
-// quoted cuts text as C's printf does: at a zero byte, or after limit bytes.
-func quoted(text []byte, limit int) []byte {
-	text, _, _ = bytes.Cut(text[:min(len(text), limit)], []byte{0})
-	return text
-}
 
 func errUnknownCommand(args [][]byte) error {
 	var rest []byte

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"flag"
 	"path/filepath"
 	"strconv"
@@ -114,4 +115,33 @@ func (e *engine) Events() (events []transcript.Event) {
 	}
 	gate.ClearEvents()
 	return events
+}
+
+// prepareLine returns a function that runs a command with no work of its own.
+func (e *engine) prepareLine(line string) func() Result {
+	args := bytes.Fields([]byte(line))
+	spec, err := e.table.Lookup(args)
+	if err != nil {
+		e.t.Fatal(err)
+	}
+	request, w := Request{Spec: spec, Args: args, Now: e.now.UnixMilli()}, resp.Writer{}
+	return func() Result {
+		w.Rewind(0)
+		e.executor.Bind(e.store, !spec.Is(Write))
+		return e.executor.Run(&request, &w)
+	}
+}
+
+// expectNoAllocations runs each line, which must succeed, on data that about describes.
+func (e *engine) expectNoAllocations(about string, lines []string) {
+	e.t.Helper()
+	for _, line := range lines {
+		run := e.prepareLine(line)
+		if run().Failed {
+			e.t.Fatalf("%s failed", line)
+		}
+		if allocations := testing.AllocsPerRun(20, func() { run() }); allocations != 0 {
+			e.t.Errorf("%s on %s: %v allocations", line, about, allocations)
+		}
+	}
 }

@@ -29,17 +29,6 @@ func (c *Call) storeZSet(key []byte, z *zset.ZSet, event string) {
 	c.storeResult(key, z.Len(), z.Value(), keyspace.ClassZSet, event)
 }
 
-// storeResult replaces key with a collection of n elements, and replies n.
-func (c *Call) storeResult(key []byte, n int, v keyspace.Value, class keyspace.Class, event string) {
-	c.Reply.Count(n)
-	if n > 0 {
-		c.Replace(key, v, 0)
-		c.Notify(class, event, key)
-	} else if c.Peek(key).Exists() {
-		c.deleteKey(key)
-	}
-}
-
 // scoreStyle is the shape of a list of members in a reply.
 type scoreStyle uint8
 

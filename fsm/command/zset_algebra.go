@@ -2,7 +2,6 @@ package command
 
 import (
 	"iter"
-	"math"
 	"slices"
 
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
@@ -145,15 +144,11 @@ func zintercard(c *Call) error {
 	if err != nil {
 		return err
 	}
-	var limit, count int64
-	for ; len(args) > 0; args = args[2:] {
-		if len(args) < 2 || !is(args[0], "limit") {
-			return errSyntax
-		}
-		if limit, err = parseIntIn(args[1], 0, math.MaxInt64, Error("ERR LIMIT can't be negative")); err != nil {
-			return err
-		}
+	limit, err := parseCardLimit(args)
+	if err != nil {
+		return err
 	}
+	var count int64
 	for range zset.Intersection(sources, zset.Sum) {
 		if count++; count == limit {
 			break

@@ -96,15 +96,6 @@ func (s Seq) All() iter.Seq[[]byte] {
 	}
 }
 
-// Offsets appends to dst the offset of the first of every stride elements.
-// Lengths read only forwards, so this is how to walk backwards or at random.
-func (s Seq) Offsets(dst []int, stride int) []int {
-	for offset := 0; offset < len(s); offset = s.Skip(offset, stride) {
-		dst = append(dst, offset)
-	}
-	return dst
-}
-
 // Append adds elements at the end.
 func (s Seq) Append(elements ...[]byte) Seq {
 	for _, element := range elements {
