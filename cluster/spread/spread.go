@@ -3,6 +3,7 @@
 package spread
 
 import (
+	"math/rand/v2"
 	"slices"
 
 	"github.com/flotilla-cache/flotilla/fsm"
@@ -194,4 +195,16 @@ func Splice(aggregate []byte, out *resp.Writer) int {
 	count, _ := resp.ParseInt(aggregate[1:end])
 	out.Raw(aggregate[end+2:])
 	return int(count)
+}
+
+// FirstAnswer asks shards in random order, as command.AnyShard says, and returns
+// the first reply that is not null, or else the last. An error ends the search.
+func FirstAnswer(m *slots.Map, ask func(slots.Shard) ([]byte, error)) (reply []byte, err error) {
+	shards := m.Shards()
+	for _, i := range rand.Perm(len(shards)) {
+		if reply, err = ask(shards[i]); err != nil || !IsNull(reply) {
+			break
+		}
+	}
+	return reply, err
 }

@@ -1,8 +1,6 @@
 package txn
 
 import (
-	"math/rand/v2"
-
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
 	"github.com/flotilla-cache/flotilla/cluster/spread"
 	"github.com/flotilla-cache/flotilla/fsm"
@@ -92,14 +90,11 @@ func (x crossing) planned(plan *spread.Plan) (wait *command.Wait, err error) {
 	return wait, nil
 }
 
-func (x crossing) anyShard(c *fsm.Command) (err error) {
-	var o outcome
-	shards := x.slots.Shards()
-	for _, i := range rand.Perm(len(shards)) {
-		if o, err = x.at(shards[i], protocol.Execute, *c); err != nil || !o.null() {
-			break
-		}
-	}
-	x.out.Raw(o.reply)
+func (x crossing) anyShard(c *fsm.Command) error {
+	reply, err := spread.FirstAnswer(x.slots, func(shard slots.Shard) ([]byte, error) {
+		o, err := x.at(shard, protocol.Execute, *c)
+		return o.reply, err
+	})
+	x.out.Raw(reply)
 	return err
 }

@@ -1,8 +1,6 @@
 package wave
 
 import (
-	"math/rand/v2"
-
 	"github.com/flotilla-cache/flotilla/cluster/spread"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/slots"
@@ -12,16 +10,15 @@ import (
 func (c *Client) runOnAny(first *fsm.Command, m *slots.Map) {
 	connection, last := c.Connection, &lastReply{Connection: c.Connection}
 	c.Connection = last
-	for _, i := range rand.Perm(len(m.Shards())) {
+	reply, _ := spread.FirstAnswer(m, func(shard slots.Shard) ([]byte, error) {
 		r := c.spare()
-		r.shard, r.commands = m.Shards()[i], []fsm.Command{*first}
+		r.shard, r.commands = shard, []fsm.Command{*first}
 		c.dispatch([]*run{r})
-		if c.giveReply(r); !spread.IsNull(last.reply) {
-			break
-		}
-	}
+		c.giveReply(r)
+		return last.reply, nil // a failure is a reply too
+	})
 	c.Connection = connection
-	connection.Reply(first, last.reply)
+	connection.Reply(first, reply)
 }
 
 // lastReply keeps a reply from its connection.
