@@ -3,19 +3,15 @@ package budget
 import (
 	"context"
 	"encoding/binary"
-	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/catalog"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
-const (
-	// configTable holds the Config with which each node last started. It goes by
-	// name, so that a node that comes back with an empty disk has its past.
-	configTable   = "budgets"
-	announcePause = 20 * time.Millisecond
-)
+// configTable holds the Config with which each node last started. It goes by
+// name, so that a node that comes back with an empty disk has its past.
+const configTable = "budgets"
 
 func (c Config) encode() []byte {
 	return binary.AppendVarint(binary.AppendVarint(nil, c.Bytes), c.DefaultBytes)
@@ -29,13 +25,7 @@ func storedConfig(state *meta.State, name string) (Config, bool) {
 
 // Announce publishes this node's Config. It tries until it has, or ctx ends.
 func (b *Budget) Announce(ctx context.Context) {
-	for ; ctx.Err() == nil; time.Sleep(announcePause) {
-		state := b.meta.State()
-		self, _ := state.Member(b.meta.Self())
-		if changes := b.config.announcement(state, self.Name); changes == nil || b.meta.Update(ctx, changes...) == nil {
-			return
-		}
-	}
+	catalog.Publish(ctx, b.meta, b.config.announcement)
 }
 
 // announcement returns what a start with c changes, if anything. A flag that has

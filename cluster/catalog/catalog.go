@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -100,6 +101,22 @@ func (c *Catalog) Update(changes ...meta.Change) error {
 	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 	defer cancel()
 	return asReply(c.meta.Update(ctx, changes...))
+}
+
+// amend makes the changes that plan derives from a table. It calls plan again if
+// another node got there first.
+func (c *Catalog) amend(table string, plan func(*View, meta.Table) ([]meta.Change, error)) error {
+	for {
+		view := c.View()
+		stored := view.state.Table(table)
+		changes, err := plan(view, stored)
+		if err != nil {
+			return err
+		}
+		if err := c.Update(slices.Insert(changes, 0, meta.IfVersion(table, stored.Version()))...); !errors.Is(err, meta.ErrConflict) {
+			return err
+		}
+	}
 }
 
 type replyError struct {

@@ -2,13 +2,11 @@ package catalog
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"strconv"
 	"time"
 
 	"github.com/flotilla-cache/flotilla/internal/resp"
-	"github.com/flotilla-cache/flotilla/internal/size"
 )
 
 // The settings about clients that a proxy answers for by itself.
@@ -47,22 +45,8 @@ func clientSettings() []Setting {
 	}
 }
 
-func bytesUpTo(most int64) func(string) (string, error) {
-	const least = 1 << 20
-	return func(text string) (string, error) {
-		n, err := size.Parse(text)
-		if err != nil || n < least || n > most {
-			return "", fmt.Errorf("argument must be between %d and %d inclusive", least, most)
-		}
-		return strconv.FormatInt(n, 10), nil
-	}
-}
-
 func (v *View) clientLimits() ClientLimits {
-	number := func(name string) int {
-		n, _ := strconv.Atoi(v.Setting(name)) // checked when it was set
-		return n
-	}
+	number := func(name string) int { return int(v.number(name)) }
 	request := resp.UserLimits()
 	request.ArgumentBytes, request.RequestBytes = number(argumentSetting), min(number(requestSetting), request.RequestBytes)
 	return ClientLimits{time.Duration(number(idleTimeoutSetting)) * time.Second, number(MaxClients), request}

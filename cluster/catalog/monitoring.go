@@ -61,12 +61,8 @@ func parsePercentiles(text string) (percentiles []float64, err error) {
 }
 
 func (v *View) monitoring() Monitoring {
-	number := func(name string) int64 {
-		n, _ := strconv.ParseInt(v.Setting(name), 10, 64) // it was checked when it was set
-		return n
-	}
 	limit := func(name string, least int64, unit time.Duration) time.Duration {
-		if n := number(name); n >= least && n < int64(never/unit) {
+		if n := v.number(name); n >= least && n < int64(never/unit) {
 			return time.Duration(n) * unit
 		}
 		return never
@@ -74,6 +70,6 @@ func (v *View) monitoring() Monitoring {
 	percentiles, _ := parsePercentiles(v.Setting(percentilesSetting))
 	return Monitoring{
 		SlowerThan: limit(slowerThanSetting, 0, time.Microsecond), SpikeFrom: limit(spikeSetting, 1, time.Millisecond),
-		SlowLogLength: int(number(slowLogLengthSetting)), Percentiles: percentiles,
+		SlowLogLength: int(v.number(slowLogLengthSetting)), Percentiles: percentiles,
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -156,44 +155,4 @@ func oldest(table meta.Table, n int) []string {
 // FlushScripts forgets every script.
 func (c *Catalog) FlushScripts() error {
 	return c.Update(meta.Clear(loadedTable), meta.Clear(evaluatedTable))
-}
-
-// ChangeLibraries replaces the libraries by what change makes of them. It calls
-// change again if another node got there first.
-func (c *Catalog) ChangeLibraries(change func(*script.Libraries) (script.Sources, error)) error {
-	for {
-		view := c.View()
-		sources, err := change(view.Libraries)
-		if err != nil {
-			return err
-		}
-		table := view.state.Table(librariesTable)
-		changes := []meta.Change{meta.IfVersion(librariesTable, table.Version())}
-		for name := range table.All() {
-			if _, kept := sources[name]; !kept {
-				changes = append(changes, meta.Delete(librariesTable, name))
-			}
-		}
-		for name, source := range sources {
-			if stored, _ := table.Get(name); string(stored) != source {
-				changes = append(changes, meta.Put(librariesTable, name, []byte(source)))
-			}
-		}
-		if err := c.Update(changes...); !errors.Is(err, meta.ErrConflict) {
-			return err
-		}
-	}
-}
-
-func (c *Catalog) rebuild(last *script.Libraries, state *meta.State) *script.Libraries {
-	sources := script.Sources{}
-	for name, source := range state.Table(librariesTable).All() {
-		sources[name] = string(source)
-	}
-	libraries, err := last.Rebuild(sources)
-	if err != nil {
-		c.logger.Error("the cluster's functions do not load on this node, which keeps the ones before", "error", err)
-		return last
-	}
-	return libraries
 }

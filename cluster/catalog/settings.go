@@ -47,7 +47,7 @@ func activeSettings() []Setting {
 			n, err := ParseNotifications(text)
 			return n.String(), err
 		}},
-		{MaxMemory, "0", parseMaxMemory},
+		{MaxMemory, "0", byteCount},
 		{MaxMemoryPolicy, keyspace.NoEviction.String(), parsePolicy},
 		{busyThresholdSetting, "5000", integerIn(0, math.MaxInt64)},
 		{"lua-time-limit", "5000", integerIn(0, math.MaxInt64)},
@@ -83,14 +83,19 @@ func (v *View) Setting(name string) string {
 	return setting.Default
 }
 
+// number returns a parameter that was checked to be an integer when it was set.
+func (v *View) number(name string) int64 {
+	n, _ := strconv.ParseInt(v.Setting(name), 10, 64)
+	return n
+}
+
 // applySettings works out the fields that are read too often to parse each time.
 func (v *View) applySettings() {
 	v.Policy, _ = keyspace.ParsePolicy(v.Setting(MaxMemoryPolicy))
 	v.Clients = v.clientLimits()
 	v.Notifications, _ = ParseNotifications(v.Setting(notificationsSetting))
 	v.Monitoring = v.monitoring()
-	v.BusyThresholdMillis, _ = strconv.ParseInt(v.Setting(busyThresholdSetting), 10, 64)
-	v.MaxTrackedKeys, _ = strconv.ParseInt(v.Setting(trackedKeysSetting), 10, 64)
+	v.BusyThresholdMillis, v.MaxTrackedKeys = v.number(busyThresholdSetting), v.number(trackedKeysSetting)
 }
 
 // Set changes parameters, given as names and values in turn, all or none. Its

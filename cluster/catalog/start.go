@@ -13,8 +13,8 @@ import (
 const (
 	// startsTable holds the settings with which each node last started. It goes by
 	// name, so that a node that comes back with an empty disk has its past.
-	startsTable = "starts"
-	adoptPause  = 20 * time.Millisecond
+	startsTable  = "starts"
+	publishPause = 20 * time.Millisecond
 )
 
 // Start holds the settings that a node's flags and file give, by name.
@@ -42,10 +42,16 @@ func (s Start) Checked() (Start, error) {
 // Adopt makes those of this node's settings the cluster's that have changed since
 // its last start; for the others, CONFIG SET stands. It tries until ctx ends.
 func (c *Catalog) Adopt(ctx context.Context) {
-	for ; ctx.Err() == nil; time.Sleep(adoptPause) {
-		state := c.meta.State()
-		self, _ := state.Member(c.meta.Self())
-		if changes := c.start.adoption(state, self.Name); changes == nil || c.meta.Update(ctx, changes...) == nil {
+	Publish(ctx, c.meta, c.start.adoption)
+}
+
+// Publish makes the changes, if any, that plan gives for the start of the node
+// with a name. It plans and tries again until they are made, or ctx ends.
+func Publish(ctx context.Context, cluster *meta.Cluster, plan func(state *meta.State, node string) []meta.Change) {
+	for ; ctx.Err() == nil; time.Sleep(publishPause) {
+		state := cluster.State()
+		self, _ := state.Member(cluster.Self())
+		if changes := plan(state, self.Name); changes == nil || cluster.Update(ctx, changes...) == nil {
 			return
 		}
 	}

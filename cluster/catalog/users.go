@@ -1,10 +1,8 @@
 package catalog
 
 import (
-	"errors"
 	"fmt"
 
-	"github.com/flotilla-cache/flotilla/cluster/acl"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 )
 
@@ -25,11 +23,11 @@ func (c *Catalog) SetPasswords(passwords []string) {
 
 // SetUser is ACL SETUSER. Its errors are replies.
 func (c *Catalog) SetUser(name string, rules [][]byte) error {
-	return c.changeUsers(func(users *acl.Users, stored meta.Table) ([]meta.Change, error) {
-		if users.Named(name) == nil && stored.Len() >= MaxUsers {
+	return c.amend(usersTable, func(view *View, stored meta.Table) ([]meta.Change, error) {
+		if view.Users.Named(name) == nil && stored.Len() >= MaxUsers {
 			return nil, fmt.Errorf("ERR a cluster is limited to %d users", MaxUsers)
 		}
-		user, err := users.Edit(name, rules)
+		user, err := view.Users.Edit(name, rules)
 		if err != nil {
 			return nil, err
 		}
@@ -39,7 +37,7 @@ func (c *Catalog) SetUser(name string, rules [][]byte) error {
 
 // DeleteUsers deletes those of the named users that exist, and counts them.
 func (c *Catalog) DeleteUsers(names [][]byte) (deleted int, err error) {
-	err = c.changeUsers(func(_ *acl.Users, stored meta.Table) (changes []meta.Change, _ error) {
+	err = c.amend(usersTable, func(_ *View, stored meta.Table) (changes []meta.Change, _ error) {
 		seen := map[string]bool{}
 		for _, name := range names {
 			if _, exists := stored.Get(string(name)); exists && !seen[string(name)] {
@@ -50,20 +48,4 @@ func (c *Catalog) DeleteUsers(names [][]byte) (deleted int, err error) {
 		return changes, nil
 	})
 	return deleted, err
-}
-
-// changeUsers calls change again if another node got there first.
-func (c *Catalog) changeUsers(change func(*acl.Users, meta.Table) ([]meta.Change, error)) error {
-	for {
-		view := c.View()
-		stored := view.state.Table(usersTable)
-		changes, err := change(view.Users, stored)
-		if err != nil {
-			return err
-		}
-		unchanged := []meta.Change{meta.IfVersion(usersTable, stored.Version())}
-		if err := c.Update(append(unchanged, changes...)...); !errors.Is(err, meta.ErrConflict) {
-			return err
-		}
-	}
 }

@@ -130,3 +130,15 @@ func followerOf(leader group.Status, id group.ReplicaID) group.FollowerStatus {
 	}
 	return group.FollowerStatus{}
 }
+
+// metadataLeader trusts what a node says of itself, or else of one that did not answer.
+func metadataLeader(state *meta.State, reports map[peer.NodeID]Report) (name string) {
+	for node, report := range reports {
+		if node == report.MetadataLeader {
+			return nameOf(state, node)
+		} else if _, answered := reports[report.MetadataLeader]; !answered {
+			name = max(name, nameOf(state, report.MetadataLeader))
+		}
+	}
+	return name
+}

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/flotilla-cache/flotilla/slots"
 )
 
@@ -155,6 +155,33 @@ func (c *Cluster) adviseOnZones() {
 	}
 }
 
+func (c *Cluster) findStuckRemovals() {
+	for _, node := range c.Nodes {
+		moving := slices.ContainsFunc(c.Moves, func(m Move) bool { return m.Kind == ReplicaMove })
+		if node.Leaving && node.Replicas > 0 && !moving {
+			c.note(Degraded, fmt.Sprintf("%s is being removed, and still has %s.", node.Name, count(node.Replicas, "replica")),
+				"If this lasts, no node is free to take them: start another with --join.")
+		}
+	}
+}
+
+func (c *Cluster) findUnledMetadata() {
+	if c.MetadataLeader != "" {
+		return
+	}
+	c.note(Degraded, "The cluster's metadata has no leader, so no node can join and nothing moves or heals.",
+		"It should take about a second. If it lasts, bring back the nodes that are down; if they are lost for good, see `flotilla recover`.")
+}
+
+func (c *Cluster) findStoppedMetadata() {
+	for _, node := range c.Nodes {
+		if node.metadataDown {
+			c.note(Degraded, fmt.Sprintf("A fault of the disk has stopped the replica of the metadata on %s.", node.Name),
+				"That node's log names the file. The replica returns by itself once the disk works and has room.")
+		}
+	}
+}
+
 // current returns the nodes that hold data, and still hold their names.
 func (c *Cluster) current() []Node {
 	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n Node) bool { return n.Former || n.Proxy })
@@ -195,16 +222,7 @@ func list(words []string) string {
 	if len(words) > namedAtMost {
 		words = append(slices.Clip(words[:namedAtMost-1]), count(len(words)-namedAtMost+1, "other"))
 	}
-	last := len(words) - 1
-	if last < 1 {
-		return strings.Join(words, "")
-	}
-	return strings.Join(words[:last], ", ") + " and " + words[last]
+	return english.WordSeries(words, "and")
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func count(n int, noun string) string { return english.Plural(n, noun, "") }
