@@ -62,9 +62,7 @@ func (c *conn) changeUsers(change func() error) error {
 	defer func() { c.spared.Store(c.closing) }()
 	err := change()
 	if err == nil {
-		ctx, cancel := pollContext()
-		defer cancel()
-		c.server.enforcing.AskAll(ctx, struct{}{})
+		askAll(c.server.enforcing, struct{}{})
 		c.refreshUser()
 	}
 	return err
@@ -100,10 +98,8 @@ func (c *conn) aclCat(cmd *fsm.Command) error {
 		return errorf("ERR Unknown category '%.128s'", cmd.Args[2])
 	}
 	var names []string
-	for _, spec := range c.data.Table.All() {
-		if spec.ACL&category != 0 {
-			names = append(names, spec.Name)
-		}
+	for _, spec := range acl.InCategory(c.data.Table, category) {
+		names = append(names, spec.Name)
 	}
 	writeStrings(c.reply, names)
 	return nil
@@ -156,10 +152,8 @@ func (c *conn) aclLog(cmd *fsm.Command) error {
 	if !ok {
 		return errNotInteger
 	}
-	ctx, cancel := pollContext()
-	defer cancel()
 	var entries []acl.Entry
-	for _, log := range c.server.auditing.AskAll(ctx, reset) {
+	for _, log := range askAll(c.server.auditing, reset) {
 		entries = append(entries, acl.DecodeEntries(log)...)
 	}
 	if reset {

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/poll"
 	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/internal/process"
@@ -53,13 +52,6 @@ func (s *Server) oversee(desk *poll.Desk) {
 	s.listingSpikes = poll.NewTopic(desk, "latency-events", func(struct{}) history.Events { return s.spikes.Read() })
 	s.forgettingSpikes = poll.NewTopic(desk, "latency-reset", s.spikes.Reset)
 	s.serving.Go(s.keepSampling)
-}
-
-// askAll returns the answers of the nodes that give one in time.
-func askAll[Q, A any](topic poll.Topic[Q, A], question Q) map[peer.NodeID]A {
-	ctx, cancel := pollContext()
-	defer cancel()
-	return topic.AskAll(ctx, question)
 }
 
 // sample is what has to be looked at regularly.

@@ -83,9 +83,7 @@ func (c *conn) clientList(cmd *fsm.Command) error {
 		return errSyntax
 	}
 	c.show()
-	ctx, cancel := pollContext()
-	defer cancel()
-	c.reply.Verbatim(strings.Join(slices.Sorted(maps.Values(c.server.listing.AskAll(ctx, f))), ""))
+	c.reply.Verbatim(strings.Join(slices.Sorted(maps.Values(askAll(c.server.listing, f))), ""))
 	return nil
 }
 
@@ -149,9 +147,7 @@ func (c *conn) killMatching(f clientFilter) (killed int) {
 		c.closing, killed = true, 1
 	}
 	f.Except = c.id
-	ctx, cancel := pollContext()
-	defer cancel()
-	for _, n := range c.server.killing.AskAll(ctx, f) {
+	for _, n := range askAll(c.server.killing, f) {
 		killed += n
 	}
 	return killed

@@ -162,12 +162,6 @@ func (c *conn) clusterShards(*fsm.Command) error {
 	return nil
 }
 
-func writeWords(w *resp.Writer, words ...string) {
-	for _, word := range words {
-		w.BulkString(word)
-	}
-}
-
 func (c *conn) clusterNodes(*fsm.Command) error {
 	var text strings.Builder
 	t := c.server.topology()

@@ -168,3 +168,14 @@ func errRefused(spec *command.Spec) error {
 func errSubcommand(cmd *fsm.Command) error {
 	return errorf("ERR unknown subcommand or wrong number of arguments for '%.128s'. Try %s HELP.", cmd.Args[1], bytes.ToUpper(cmd.Args[0]))
 }
+
+func writeWords(w *resp.Writer, words ...string) {
+	for _, word := range words {
+		w.BulkString(word)
+	}
+}
+
+func writeStrings(w *resp.Writer, items []string) {
+	w.Array(len(items))
+	writeWords(w, items...)
+}

@@ -31,11 +31,7 @@ type survey struct {
 func (s *Server) survey() survey {
 	return survey{
 		activity: sync.OnceValue(func() *activity { return new(s.activity()) }),
-		cluster: sync.OnceValue(func() *status.Cluster {
-			ctx, cancel := pollContext()
-			defer cancel()
-			return new(s.Cluster.Status(ctx))
-		}),
+		cluster:  sync.OnceValue(s.status),
 	}
 }
 

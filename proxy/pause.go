@@ -10,7 +10,6 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/stats"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
-	"github.com/flotilla-cache/flotilla/internal/resp"
 )
 
 // pause is a CLIENT PAUSE in force on this node. It never changes.
@@ -65,14 +64,11 @@ func (c *conn) clientPause(cmd *fsm.Command) error {
 	default:
 		return command.Error("ERR CLIENT PAUSE mode must be WRITE or ALL")
 	}
-	switch millis, ok := resp.ParseInt(cmd.Args[2]); {
-	case !ok:
-		return command.Error("ERR timeout is not an integer or out of range")
-	case millis < 0:
-		return command.Error("ERR timeout is negative")
-	default:
-		request.For = time.Duration(min(millis, math.MaxInt64/2/int64(time.Millisecond))) * time.Millisecond
+	millis, err := command.ParseMillis(cmd.Args[2])
+	if err != nil {
+		return err
 	}
+	request.For = time.Duration(min(millis, math.MaxInt64/2/int64(time.Millisecond))) * time.Millisecond
 	return c.askToPause(request)
 }
 
@@ -80,9 +76,7 @@ func (c *conn) clientUnpause(*fsm.Command) error { return c.askToPause(pausing{L
 
 func (c *conn) askToPause(request pausing) error {
 	c.running.Store(false)
-	ctx, cancel := pollContext()
-	defer cancel()
-	c.server.pausing.AskAll(ctx, request)
+	askAll(c.server.pausing, request)
 	return c.ok(nil)
 }
 

@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"fmt"
-	"net"
 	"strconv"
 	"time"
 
@@ -66,29 +65,3 @@ func redisID(node peer.NodeID) string { return fmt.Sprintf("%040x", uint64(node)
 
 // redisAddress is host:port as Redis writes it, with no brackets around IPv6.
 func redisAddress(host string, port int) string { return host + ":" + strconv.Itoa(port) }
-
-// greet looks for the first byte of a binary protocol, such as TLS or TURN. A web
-// page can make a browser send lines of its own choosing inside those.
-func (c *conn) greet() {
-	c.greeted = true
-	if first := c.in.Bytes()[0]; first < '\t' || first > '\r' && first < ' ' {
-		c.turnAway("TLS or another binary protocol")
-	}
-}
-
-// isWebRequest spots what a browser sends, before the lines of its body could
-// run as commands.
-func isWebRequest(name []byte) bool { return is(name, "post") || is(name, "host:") }
-
-// turnAway closes a connection that speaks another protocol.
-func (c *conn) turnAway(protocol string) {
-	c.closing = true
-	c.server.complain(c.socket.RemoteAddr(), "it speaks "+protocol+" to a port for Redis clients")
-}
-
-// complain logs why a client was dropped or refused, though not too often.
-func (s *Server) complain(address net.Addr, reason string) {
-	if s.complaints.Allow() {
-		s.Logger.Warn("dropped a client", "address", address.String(), "reason", reason)
-	}
-}

@@ -162,13 +162,6 @@ func countSubscribers(space bus.Space) handler {
 	}
 }
 
-func writeStrings(w *resp.Writer, items []string) {
-	w.Array(len(items))
-	for _, item := range items {
-		w.BulkString(item)
-	}
-}
-
 // subscriber writes a session's messages to its client.
 type subscriber struct{ *socket.Output }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/endpoints"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/poll"
+	"github.com/flotilla-cache/flotilla/cluster/status"
 	"github.com/flotilla-cache/flotilla/cluster/wave"
 	"github.com/flotilla-cache/flotilla/proxy/socket"
 	"github.com/flotilla-cache/flotilla/proxy/tracking"
@@ -212,4 +213,18 @@ func (s *Server) Shutdown(ctx context.Context) {
 
 func pollContext() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), pollTimeout)
+}
+
+// askAll returns the answers of the nodes that give one in time.
+func askAll[Q, A any](topic poll.Topic[Q, A], question Q) map[peer.NodeID]A {
+	ctx, cancel := pollContext()
+	defer cancel()
+	return topic.AskAll(ctx, question)
+}
+
+// status describes the cluster, as far as its nodes answer in time.
+func (s *Server) status() *status.Cluster {
+	ctx, cancel := pollContext()
+	defer cancel()
+	return new(s.Cluster.Status(ctx))
 }

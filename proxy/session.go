@@ -51,15 +51,11 @@ func (c *conn) hello(cmd *fsm.Command) error {
 	c.setVersion(version)
 	w := c.reply
 	w.Map(7)
-	for _, word := range []string{"server", "redis", "version", redisVersion, "proto"} {
-		w.BulkString(word)
-	}
+	writeWords(w, "server", "redis", "version", redisVersion, "proto")
 	w.Int(int64(version))
 	w.BulkString("id")
 	w.Int(int64(c.id))
-	for _, word := range []string{"mode", c.port.mode.String(), "role", "master", "modules"} {
-		w.BulkString(word)
-	}
+	writeWords(w, "mode", c.port.mode.String(), "role", "master", "modules")
 	w.Array(0)
 	return nil
 }

@@ -33,9 +33,7 @@ func (s *Server) ownPart() primary {
 
 func (c *conn) countOwnKeys(*fsm.Command) error {
 	own, count := c.server.ownPart(), 0
-	ctx, cancel := pollContext()
-	defer cancel()
-	for _, shard := range c.server.Cluster.Status(ctx).Shards {
+	for _, shard := range c.server.status().Shards {
 		if !slices.Contains(own.shards, shard.ID) {
 			continue
 		}

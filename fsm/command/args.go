@@ -97,19 +97,31 @@ func (c *Call) parseTimeoutSeconds(arg []byte) (int64, error) {
 
 // parseTimeoutMillis reads the argument of BLOCK.
 func (c *Call) parseTimeoutMillis(arg []byte) (int64, error) {
-	millis, ok := resp.ParseInt(arg)
-	if !ok {
-		return 0, Error("ERR timeout is not an integer or out of range")
+	millis, err := ParseMillis(arg)
+	if err != nil {
+		return 0, err
 	}
 	return c.checkTimeout(millis)
 }
 
-const errTimeoutRange Error = "ERR timeout is out of range"
+// ParseMillis reads a timeout in milliseconds.
+func ParseMillis(arg []byte) (int64, error) {
+	millis, err := parseIntOr(arg, Error("ERR timeout is not an integer or out of range"))
+	if millis < 0 {
+		return 0, errTimeoutNegative
+	}
+	return millis, err
+}
+
+const (
+	errTimeoutNegative Error = "ERR timeout is negative"
+	errTimeoutRange    Error = "ERR timeout is out of range"
+)
 
 func (c *Call) checkTimeout(millis int64) (int64, error) {
 	switch {
 	case millis < 0:
-		return 0, Error("ERR timeout is negative")
+		return 0, errTimeoutNegative
 	case millis > math.MaxInt64-c.Now():
 		return 0, errTimeoutRange
 	}
