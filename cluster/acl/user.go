@@ -28,24 +28,19 @@ const (
 	MaxSelectors = 256
 )
 
-// replyError is an error in the words of a reply.
-type replyError string
-
-func (e replyError) Error() string { return string(e) }
-
-func errorf(format string, args ...any) error { return replyError(fmt.Sprintf(format, args...)) }
+func errorf(format string, args ...any) error { return command.Error(fmt.Sprintf(format, args...)) }
 
 // Why a rule is refused.
 const (
-	errSyntax       replyError = "Syntax error"
-	errUnknownName  replyError = "Unknown command or category name in ACL"
-	errAfterAllKeys replyError = "Adding a pattern after the * pattern (or the 'allkeys' flag) is not valid and " +
+	errSyntax       command.Error = "Syntax error"
+	errUnknownName  command.Error = "Unknown command or category name in ACL"
+	errAfterAllKeys command.Error = "Adding a pattern after the * pattern (or the 'allkeys' flag) is not valid and " +
 		"does not have any effect. Try 'resetkeys' to start with an empty list of patterns"
-	errAfterAllChannels replyError = "Adding a pattern after the * pattern (or the 'allchannels' flag) is not valid and " +
+	errAfterAllChannels command.Error = "Adding a pattern after the * pattern (or the 'allchannels' flag) is not valid and " +
 		"does not have any effect. Try 'resetchannels' to start with an empty list of channels"
-	errSubcommandArg  replyError = "Allowing first-arg of a subcommand is not supported"
-	errNoSuchPassword replyError = "The password you are trying to remove from the user does not exist"
-	errBadDigest      replyError = "The password hash must be exactly 64 characters and contain only lowercase hexadecimal characters"
+	errSubcommandArg  command.Error = "Allowing first-arg of a subcommand is not supported"
+	errNoSuchPassword command.Error = "The password you are trying to remove from the user does not exist"
+	errBadDigest      command.Error = "The password hash must be exactly 64 characters and contain only lowercase hexadecimal characters"
 )
 
 // digest is a password's SHA-256, in lower-case hex.
