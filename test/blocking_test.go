@@ -33,7 +33,7 @@ func awaitClient(t *testing.T, observer *harness.Conn, id, text string) {
 
 func TestBlockingCommands(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	nodes, status := cluster.Nodes, cluster.WaitSettled()
 	writer := nodes[0].Dial()
 
@@ -46,7 +46,7 @@ func TestBlockingCommands(t *testing.T) {
 		}
 		writer.Expect("6", "RPUSH", keys[2], "0", "1", "2", "3", "4", "5")
 		for i, conn := range waiters {
-			expectNext(t, conn, fmt.Sprintf("[%s %d]", keys[2], i))
+			conn.ExpectNext(fmt.Sprintf("[%s %d]", keys[2], i))
 		}
 	})
 
@@ -56,8 +56,8 @@ func TestBlockingCommands(t *testing.T) {
 			older, _ := block(t, nodes[i%3], "BLPOP", shared, "0")
 			younger, _ := block(t, nodes[(i+1)%3], "BLPOP", shared, own, "0")
 			writer.Must("EVAL", "redis.call('RPUSH', KEYS[1], 1) redis.call('RPUSH', KEYS[2], 2)", "2", own, shared)
-			expectNext(t, younger, fmt.Sprintf("[%s 1]", own))
-			expectNext(t, older, fmt.Sprintf("[%s 2]", shared))
+			younger.ExpectNext(fmt.Sprintf("[%s 1]", own))
+			older.ExpectNext(fmt.Sprintf("[%s 2]", shared))
 		}
 	})
 
@@ -83,9 +83,9 @@ func TestBlockingCommands(t *testing.T) {
 		second, _ := block(t, nodes[2], "BRPOPLPUSH", keys[1], keys[2], "0")
 		first, _ := block(t, nodes[0], "BLMOVE", keys[0], keys[1], "LEFT", "LEFT", "0")
 		writer.Must("LPUSH", keys[0], "job")
-		expectNext(t, first, "job")
-		expectNext(t, second, "job")
-		expectNext(t, last, fmt.Sprintf("[%s [job]]", keys[2]))
+		first.ExpectNext("job")
+		second.ExpectNext("job")
+		last.ExpectNext(fmt.Sprintf("[%s [job]]", keys[2]))
 	})
 
 	t.Run("an entry goes to every reader, and to one of a group", func(t *testing.T) {
@@ -99,10 +99,10 @@ func TestBlockingCommands(t *testing.T) {
 		}
 		writer.Must("XADD", keys[1], "1-1", "f", "v")
 		for _, conn := range conns[:3] {
-			expectNext(t, conn, fmt.Sprintf("[[%s [[1-1 [f v]]]]]", keys[1]))
+			conn.ExpectNext(fmt.Sprintf("[[%s [[1-1 [f v]]]]]", keys[1]))
 		}
 		writer.Must("DEL", keys[1])
-		if _, err := conns[3].Receive(); errorCode(err) != "NOGROUP" {
+		if _, err := conns[3].Receive(); harness.ErrorCode(err) != "NOGROUP" {
 			t.Fatalf("the reader of a deleted stream got %v", err)
 		}
 	})
@@ -112,8 +112,8 @@ func TestBlockingCommands(t *testing.T) {
 		conn.Send("PING")
 		check(t, conn.Flush())
 		writer.Expect("1", "CLIENT", "UNBLOCK", id)
-		expectNext(t, conn, "(nil)")
-		expectNext(t, conn, "PONG")
+		conn.ExpectNext("(nil)")
+		conn.ExpectNext("PONG")
 		writer.Expect("0", "CLIENT", "UNBLOCK", id)
 		_, id = block(t, nodes[2], "BLPOP", "never", "0")
 		writer.Expect("1", "CLIENT", "KILL", "ID", id)
@@ -127,13 +127,13 @@ func TestBlockingCommands(t *testing.T) {
 		conn, _ := block(t, others[0], "BLPOP", key, "0")
 		victim.Kill()
 		others[1].Dial().Must("LPUSH", key, "job")
-		expectNext(t, conn, fmt.Sprintf("[%s job]", key))
+		conn.ExpectNext(fmt.Sprintf("[%s job]", key))
 	})
 }
 
 func TestInfoCountsTheKeysThatHaveWaiters(t *testing.T) {
 	t.Parallel()
-	node := harness.StartCluster(t, alone()).Nodes[0]
+	node := harness.StartCluster(t, harness.Patient(1)).Nodes[0]
 	conn := node.Dial()
 	awaitCounts := func(keys, groupKeys int) {
 		want := fmt.Sprintf("total_blocking_keys:%d\r\ntotal_blocking_keys_on_nokey:%d\r\n", keys, groupKeys)

@@ -12,7 +12,7 @@ import (
 // eachNodeInTurn runs fault against each node of a settled cluster, while
 // clients of the other nodes count. They must see no error and no miscount.
 func eachNodeInTurn(t *testing.T, fault func(*harness.Cluster, *harness.Node, *harness.Counters)) {
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	for _, victim := range cluster.Nodes {
 		status := cluster.WaitSettled()
 		t.Logf("the victim is %s, and the leaders are %v", victim.Name, status.Leaders())
@@ -29,7 +29,7 @@ func eachNodeInTurn(t *testing.T, fault func(*harness.Cluster, *harness.Node, *h
 func expectOnlyLostConnections(t *testing.T, tally harness.Tally) {
 	t.Helper()
 	for _, err := range tally.Errors {
-		if errors.Is(err, harness.ErrMiscount) || errors.Is(err, harness.ErrTorn) || errorCode(err) != "" {
+		if errors.Is(err, harness.ErrMiscount) || errors.Is(err, harness.ErrTorn) || harness.ErrorCode(err) != "" {
 			t.Fatal(err)
 		}
 	}
@@ -59,7 +59,7 @@ func TestAFrozenNodeIsOnlyAPauseAndServesNoStaleRead(t *testing.T) {
 
 		victim.Pause()
 		load.Advance()
-		setAll(cluster.Others(victim)[0].Dial(), keys, "fresh")
+		cluster.Others(victim)[0].Dial().SetAll(keys, "fresh")
 		// These reads wait in the victim's sockets, so it meets them before it
 		// can have heard that it leads no more.
 		for i, reader := range readers {
@@ -68,7 +68,7 @@ func TestAFrozenNodeIsOnlyAPauseAndServesNoStaleRead(t *testing.T) {
 		}
 		victim.Resume()
 		for _, reader := range readers {
-			expectNext(t, reader, "fresh")
+			reader.ExpectNext("fresh")
 		}
 		own.Advance()
 		expectCounters(t, victim.Dial(), own.Finish(), 0)
@@ -92,7 +92,7 @@ func TestSIGTERMHandsOverAndAnswersWhatItBegan(t *testing.T) {
 
 func TestAllNodesAreKilledAndReturnElsewhere(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient("--log-retention", "1mb"))
+	cluster := harness.StartCluster(t, harness.Patient(3, "--log-retention", "1mb"))
 	for _, life := range []string{"first", "second"} {
 		load := harness.StartCounters(t, cluster.WaitSettled(), life, cluster.Nodes, 4)
 		for range 10 {
@@ -137,7 +137,7 @@ func TestWithoutAMajorityCommandsFailTruthfullyAndThenRecover(t *testing.T) {
 	codes := make([]string, len(keys))
 	for i, key := range keys {
 		reply, err := conn.Receive()
-		if codes[i] = errorCode(err); mayBe[codes[i]] == nil {
+		if codes[i] = harness.ErrorCode(err); mayBe[codes[i]] == nil {
 			t.Fatalf("INCR %s without a majority gave %q, %v", key, reply.Raw, err)
 		}
 	}
@@ -150,7 +150,7 @@ func TestWithoutAMajorityCommandsFailTruthfullyAndThenRecover(t *testing.T) {
 		for range status.Shards {
 			if _, err := conn.Receive(); err == nil {
 				served = errors.New("a read was served")
-			} else if errorCode(err) != "UNAVAILABLE" {
+			} else if harness.ErrorCode(err) != "UNAVAILABLE" {
 				t.Fatalf("a read, which changes nothing, gave %v", err)
 			}
 		}
@@ -174,7 +174,7 @@ func untilAvailable(t *testing.T, conn *harness.Conn, args ...string) (reply str
 	t.Helper()
 	harness.Eventually(t, "a majority", func() error {
 		value, err := conn.Do(args...)
-		if code := errorCode(err); err != nil && code != "UNAVAILABLE" && code != "UNCERTAIN" {
+		if code := harness.ErrorCode(err); err != nil && code != "UNAVAILABLE" && code != "UNCERTAIN" {
 			t.Fatalf("%q: %v", args, err)
 		}
 		reply = harness.Format(value)

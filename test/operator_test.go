@@ -41,7 +41,7 @@ func flotilla(t *testing.T, args ...string) string {
 
 func newNode(t *testing.T) *harness.Node {
 	t.Helper()
-	return harness.NewCluster(t, alone()).Nodes[0]
+	return harness.NewCluster(t, harness.Patient(1)).Nodes[0]
 }
 
 // everywhere returns the address with the same port on all interfaces.
@@ -70,7 +70,7 @@ func TestAPortInUseGetsOneLineAndHarmsNothing(t *testing.T) {
 
 func TestALockedDirectoryGetsOneLineAndHarmsNothing(t *testing.T) {
 	t.Parallel()
-	holder := harness.StartCluster(t, alone()).Nodes[0]
+	holder := harness.StartCluster(t, harness.Patient(1)).Nodes[0]
 	conn := holder.Dial()
 	conn.Expect("OK", "SET", "key", "value")
 	expectRefusal(t, newNode(t).CommandLine("--data-dir", holder.Dir), holder.Dir, "another")
@@ -138,13 +138,13 @@ func TestAPasswordGuardsEveryCommand(t *testing.T) {
 		"file with BOM":  {"--password-file", writeFile(t, "\ufeff"+password+"\r\n")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := harness.StartCluster(t, alone(flags...)).Nodes[0]
+			node := harness.StartCluster(t, harness.Patient(1, flags...)).Nodes[0]
 			conn := node.Dial()
 			for command, want := range map[string]string{
 				"SET key value": "NOAUTH", "PING": "NOAUTH", "SUBSCRIBE news": "NOAUTH", "INFO": "NOAUTH",
 				"AUTH wrong": "WRONGPASS", "HELLO 3 AUTH default wrong": "WRONGPASS",
 			} {
-				if _, err := conn.Do(strings.Fields(command)...); errorCode(err) != want {
+				if _, err := conn.Do(strings.Fields(command)...); harness.ErrorCode(err) != want {
 					t.Errorf("%s gave %v, want %s", command, err, want)
 				}
 			}
@@ -181,9 +181,9 @@ func TestEachFlagIsAlsoAVariableAndTheFlagWins(t *testing.T) {
 
 func TestStatusShowsNodesKeysAndSpreadLeaders(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	node, keys := cluster.Nodes[1], cluster.WaitSettled().Keys("private")
-	setAll(node.Dial(), keys, "value")
+	node.Dial().SetAll(keys, "value")
 	want := []harness.Member{{Name: "n1", Keys: 3}, {Name: "n2", Keys: 3}, {Name: "n3", Keys: 3}}
 	harness.Eventually(t, "keys on every node and a shard led by each", func() error {
 		var status harness.Status
@@ -221,7 +221,7 @@ func TestFoundersFormOneClusterInAnyOrder(t *testing.T) {
 	t.Parallel()
 	for _, order := range [][]int{{0, 1, 2}, {2, 1, 0}, {1, 0, 2}} {
 		t.Run(fmt.Sprint(order), func(t *testing.T) {
-			cluster := harness.NewCluster(t, patient())
+			cluster := harness.NewCluster(t, harness.Patient(3))
 			for i, n := range order {
 				for _, earlier := range order[:i] {
 					if _, err := cluster.Nodes[earlier].Get("/readyz"); err == nil {
@@ -239,9 +239,9 @@ func TestFoundersFormOneClusterInAnyOrder(t *testing.T) {
 			if len(status.Nodes) != 3 || len(status.Shards) != 3 {
 				t.Fatalf("the status is %+v", status)
 			}
-			setAll(cluster.Nodes[0].Dial(), status.Keys("key"), "value")
+			cluster.Nodes[0].Dial().SetAll(status.Keys("key"), "value")
 			for _, node := range cluster.Nodes {
-				expectAll(node.Dial(), status.Keys("key"), "value")
+				node.Dial().ExpectAll(status.Keys("key"), "value")
 			}
 		})
 	}

@@ -9,7 +9,7 @@ import (
 
 func TestAPipelineReadsItsOwnWritesInOrder(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	keys := cluster.WaitSettled().Keys("key")
 	const rounds = 3000
 	for _, node := range cluster.Nodes {
@@ -21,9 +21,9 @@ func TestAPipelineReadsItsOwnWritesInOrder(t *testing.T) {
 		}
 		check(t, conn.Flush())
 		for i := range rounds {
-			expectNext(t, conn, "OK")
-			expectNext(t, conn, strconv.Itoa(-i))
-			expectNext(t, conn, strconv.Itoa(i))
+			conn.ExpectNext("OK")
+			conn.ExpectNext(strconv.Itoa(-i))
+			conn.ExpectNext(strconv.Itoa(i))
 		}
 	}
 }
@@ -31,7 +31,7 @@ func TestAPipelineReadsItsOwnWritesInOrder(t *testing.T) {
 func TestFiveMillionCommandsWrittenBeforeAnyReplyIsRead(t *testing.T) {
 	t.Parallel()
 	const commands, commandsPerWrite = 5_000_000, 10_000
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	keys := cluster.WaitSettled().Keys("key")
 	conn := cluster.Nodes[0].Dial()
 	for i := range commands {

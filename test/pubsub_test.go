@@ -21,7 +21,7 @@ func subscriber(node *harness.Node, command, name string) *harness.Conn {
 func TestSubscribersOnEveryNodeGetEveryMessageInOrder(t *testing.T) {
 	t.Parallel()
 	const messages = 20_000
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	prefixes := map[*harness.Conn]string{}
 	for _, node := range cluster.Nodes {
 		prefixes[subscriber(node, "subscribe", "news")] = "message news"
@@ -34,11 +34,11 @@ func TestSubscribersOnEveryNodeGetEveryMessageInOrder(t *testing.T) {
 		}
 		check(t, publisher.Flush())
 		for range messages {
-			expectNext(t, publisher, strconv.Itoa(len(prefixes)))
+			publisher.ExpectNext(strconv.Itoa(len(prefixes)))
 		}
 		for conn, prefix := range prefixes {
 			for i := range messages {
-				expectNext(t, conn, fmt.Sprintf("[%s %d]", prefix, i))
+				conn.ExpectNext(fmt.Sprintf("[%s %d]", prefix, i))
 			}
 		}
 	}
@@ -46,13 +46,13 @@ func TestSubscribersOnEveryNodeGetEveryMessageInOrder(t *testing.T) {
 
 func TestSubscriptionsAreKnownClusterWideOnceAnswered(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	listener, other := cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial()
 	for i := range 200 {
 		channel := fmt.Sprint("channel:", i)
 		listener.Expect("[subscribe "+channel+" 1]", "SUBSCRIBE", channel)
 		other.Expect("1", "PUBLISH", channel, "hello")
-		expectNext(t, listener, "[message "+channel+" hello]")
+		listener.ExpectNext("[message " + channel + " hello]")
 		listener.Expect("[unsubscribe "+channel+" 0]", "UNSUBSCRIBE")
 		other.Expect("0", "PUBLISH", channel, "too late")
 	}
@@ -67,7 +67,7 @@ func TestSubscriptionsAreKnownClusterWideOnceAnswered(t *testing.T) {
 	other.Expect("[shard]", "PUBSUB", "SHARDCHANNELS")
 	other.Expect("[shard 1]", "PUBSUB", "SHARDNUMSUB", "shard")
 	other.Expect("1", "SPUBLISH", "shard", "hello")
-	expectNext(t, shard, "[smessage shard hello]")
+	shard.ExpectNext("[smessage shard hello]")
 
 	cluster.Nodes[2].Kill()
 	harness.Eventually(t, "a dead node's subscribers to be forgotten", func() error {
@@ -80,7 +80,7 @@ func TestSubscriptionsAreKnownClusterWideOnceAnswered(t *testing.T) {
 
 func TestAMessageFollowsItsPublishersEarlierWrites(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	keys := cluster.WaitSettled().Keys("job")
 	publisher, reader := cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial()
 	listener := subscriber(cluster.Nodes[1], "subscribe", "jobs")
@@ -89,7 +89,7 @@ func TestAMessageFollowsItsPublishersEarlierWrites(t *testing.T) {
 		publisher.Send("SET", key, job)
 		publisher.Send("PUBLISH", "jobs", job)
 		check(t, publisher.Flush())
-		expectNext(t, listener, "[message jobs "+job+"]")
+		listener.ExpectNext("[message jobs " + job + "]")
 		reader.Expect(job, "GET", key)
 		check(t, publisher.Drain(2))
 	}
@@ -98,7 +98,7 @@ func TestAMessageFollowsItsPublishersEarlierWrites(t *testing.T) {
 func TestASlowSubscriberIsDroppedAndHoldsUpNobody(t *testing.T) {
 	t.Parallel()
 	const messageBytes, giveUpBytes = 256 << 10, 512 << 20
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	publisher := cluster.Nodes[0].Dial()
 	slow, healthy := subscriber(cluster.Nodes[1], "subscribe", "c"), subscriber(cluster.Nodes[1], "subscribe", "c")
 	padding := strings.Repeat("x", messageBytes)
@@ -108,10 +108,10 @@ func TestASlowSubscriberIsDroppedAndHoldsUpNobody(t *testing.T) {
 		}
 		message := strconv.Itoa(i) + padding
 		receivers = publisher.Must("PUBLISH", "c", message).Int
-		expectNext(t, healthy, "[message c "+message+"]")
+		healthy.ExpectNext("[message c " + message + "]")
 	}
 	publisher.Expect("1", "PUBLISH", "c", "after")
-	expectNext(t, healthy, "[message c after]")
+	healthy.ExpectNext("[message c after]")
 	// The deadline is that of the subscription's own reply.
 	if _, err := io.Copy(io.Discard, slow); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatal("the slow subscriber's connection is still open")

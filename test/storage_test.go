@@ -54,16 +54,16 @@ func diskUse(t *testing.T, dir string) (size int64) {
 
 func TestDiskStaysBoundedAndALateNodeCatchesUpBySnapshot(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient("--log-retention", "1mb"))
+	cluster := harness.StartCluster(t, harness.Patient(3, "--log-retention", "1mb"))
 	status := cluster.WaitSettled()
 	first, second, late := cluster.Nodes[0], cluster.Nodes[1], cluster.Nodes[2]
 	conn := first.Dial()
-	setAll(conn, status.Keys("deleted"), "known to the late node")
+	conn.SetAll(status.Keys("deleted"), "known to the late node")
 	late.Kill()
 	for _, key := range status.Keys("deleted") {
 		conn.Expect("1", "DEL", key)
 	}
-	setAll(conn, status.Keys("early"), "only in the snapshot")
+	conn.SetAll(status.Keys("early"), "only in the snapshot")
 
 	// With far less on disk than was written, the log cannot reach back to where
 	// the late node stopped.
@@ -78,13 +78,13 @@ func TestDiskStaysBoundedAndALateNodeCatchesUpBySnapshot(t *testing.T) {
 	// Reads go to leaders. To read the late node's own copy, leave it as the only
 	// running node with the newest entries, so that it must win every election.
 	second.Kill()
-	setAll(conn, status.Keys("newest"), "not on the second node")
+	conn.SetAll(status.Keys("newest"), "not on the second node")
 	first.Kill()
 	second.Start()
 	conn = late.Dial()
-	expectAll(conn, status.Keys("newest"), "not on the second node")
-	expectAll(conn, status.Keys("early"), "only in the snapshot")
-	expectAll(conn, status.Keys("deleted"), "(nil)")
+	conn.ExpectAll(status.Keys("newest"), "not on the second node")
+	conn.ExpectAll(status.Keys("early"), "only in the snapshot")
+	conn.ExpectAll(status.Keys("deleted"), "(nil)")
 	expectCounters(t, conn, tally, 0)
 	for key := range churnKeys {
 		conn.Expect(churnValue(churnRounds-1, key), "GET", fmt.Sprint("churn:", key))

@@ -38,7 +38,7 @@ func expectPushed(t *testing.T, conn *harness.Conn, want ...string) {
 // steady gives a cluster in which a busy machine causes no election, which would
 // rightly invalidate everything.
 func steady(t *testing.T) *harness.Cluster {
-	return harness.StartCluster(t, patient("--election-timeout", "2s"))
+	return harness.StartCluster(t, harness.Patient(3, "--election-timeout", "2s"))
 }
 
 func TestKeyspaceNotificationsComeFromEveryShard(t *testing.T) {
@@ -55,8 +55,8 @@ func TestKeyspaceNotificationsComeFromEveryShard(t *testing.T) {
 	writer.Must("DEL", keys[0], keys[1])
 	expectPushed(t, listener, event("rename_from", keys[1]), event("rename_to", keys[2]), event("del", keys[0]))
 	writer.Must("PEXPIRE", keys[2], "1")
-	expectNext(t, listener, event("expire", keys[2]))
-	expectNext(t, listener, event("expired", keys[2]))
+	listener.ExpectNext(event("expire", keys[2]))
+	listener.ExpectNext(event("expired", keys[2]))
 
 	digest := harness.Format(writer.Must("SCRIPT", "LOAD", "return 'kept'"))
 	cluster.Kill()
@@ -88,9 +88,9 @@ func TestClientSideCaching(t *testing.T) {
 		conn, keys := tracker(t), status.Keys("read")
 		conn.Must("MGET", keys[0], keys[1])
 		conn.Must("EVAL", "return redis.call('GET', ARGV[1])", "0", keys[2])
-		setAll(writer, append(keys, "unread"), "1")
+		writer.SetAll(append(keys, "unread"), "1")
 		expectPushed(t, conn, stale(keys...)...)
-		setAll(writer, keys, "2")
+		writer.SetAll(keys, "2")
 		expectPushed(t, conn)
 		writer.Must("FLUSHALL")
 		expectPushed(t, conn, "[invalidate (nil)]")
@@ -101,15 +101,15 @@ func TestClientSideCaching(t *testing.T) {
 		conn.Must("CLIENT", "CACHING", "YES")
 		conn.Must("GET", keys[0])
 		conn.Must("GET", keys[1])
-		setAll(conn, keys, "own")
+		conn.SetAll(keys, "own")
 		expectPushed(t, conn)
-		setAll(writer, keys, "other")
+		writer.SetAll(keys, "other")
 		expectPushed(t, conn, stale(keys[0])...)
 	})
 
 	t.Run("BCAST", func(t *testing.T) {
 		conn, keys := tracker(t, "BCAST", "PREFIX", "user:"), status.Keys("user:")
-		setAll(writer, append(keys, "order:1"), "1")
+		writer.SetAll(append(keys, "order:1"), "1")
 		expectPushed(t, conn, stale(keys...)...)
 	})
 
@@ -120,18 +120,18 @@ func TestClientSideCaching(t *testing.T) {
 		conn := tracker(t, "REDIRECT", id)
 		conn.Must("MGET", "first", "second")
 		writer.Must("SET", "first", "1")
-		expectNext(t, target, "[message __redis__:invalidate [first]]")
+		target.ExpectNext("[message __redis__:invalidate [first]]")
 		check(t, target.Close())
 		awaitClient(t, writer, id, "")
 		writer.Must("SET", "second", "1")
-		expectNext(t, conn, "[tracking-redir-broken "+id+"]")
+		conn.ExpectNext("[tracking-redir-broken " + id + "]")
 	})
 
 	t.Run("a failover drops the cache", func(t *testing.T) {
 		conn := tracker(t)
 		conn.Must("GET", "cached")
 		cluster.Nodes[1].Kill()
-		expectNext(t, conn, "[invalidate (nil)]")
+		conn.ExpectNext("[invalidate (nil)]")
 	})
 }
 
@@ -164,7 +164,7 @@ func TestAClientsOwnWriteIsOneBroadcastForEachPrefix(t *testing.T) {
 
 func TestARedirectIsBrokenOnceItsTargetHasQuit(t *testing.T) {
 	t.Parallel()
-	node := harness.StartCluster(t, alone()).Nodes[0]
+	node := harness.StartCluster(t, harness.Patient(1)).Nodes[0]
 	conn, target := node.Dial(), node.Dial()
 	conn.Expect("OK", "CLIENT", "TRACKING", "ON", "REDIRECT", harness.Format(target.Must("CLIENT", "ID")))
 	// A reply that it leaves unread keeps the target's connection open.

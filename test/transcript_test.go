@@ -18,7 +18,7 @@ var recordFrom = flag.String("record", "", "rewrite the transcripts that -run se
 // of a real Redis.
 func TestTranscripts(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	paths, _ := filepath.Glob("testdata/*.txt")
 	if len(paths) == 0 {
 		t.Fatal("there are no transcripts")
@@ -45,7 +45,7 @@ type replayed struct {
 
 func (r replayed) Do(args ...string) resp.Value {
 	reply, err := r.conn.Do(args...)
-	if errorCode(err) == "" {
+	if harness.ErrorCode(err) == "" {
 		check(r.t, err)
 	}
 	return reply

@@ -146,7 +146,7 @@ func startBank(t *testing.T, accounts []string, nodes []*harness.Node, name stri
 
 func TestTransfersAcrossShardsSurviveKillsAndPauses(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	var accounts []string
 	for i := range 4 {
 		accounts = append(accounts, cluster.WaitSettled().Keys(fmt.Sprint("account", i))...)
@@ -171,7 +171,7 @@ func TestTransfersAcrossShardsSurviveKillsAndPauses(t *testing.T) {
 
 func TestSurvivorsConcludeWhatADeadCoordinatorBegan(t *testing.T) {
 	t.Parallel()
-	options := patient()
+	options := harness.Patient(3)
 	options.Binary = harness.FaultyBinary(t)
 	cluster := harness.NewCluster(t, options)
 	coordinator, plan := cluster.Nodes[0], filepath.Join(t.TempDir(), "plan")
@@ -189,15 +189,15 @@ func TestSurvivorsConcludeWhatADeadCoordinatorBegan(t *testing.T) {
 		coordinator.Wait()
 		survivor := cluster.Nodes[1].Dial()
 		survivor.Expect(step.want, append([]string{"MGET"}, keys...)...)
-		setAll(survivor, keys, "free")
+		survivor.SetAll(keys, "free")
 	}
 }
 
 func TestAnMGETAcrossShardsWritesNoLogEntry(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient("--election-timeout", "2s"))
+	cluster := harness.StartCluster(t, harness.Patient(3, "--election-timeout", "2s"))
 	keys, conn := cluster.WaitSettled().Keys("read"), cluster.Nodes[0].Dial()
-	setAll(conn, keys, "v")
+	conn.SetAll(keys, "v")
 	before := cluster.WaitSettled()
 	for range 200 {
 		conn.Expect("[v v v]", append([]string{"MGET"}, keys...)...)
@@ -221,7 +221,7 @@ func TestAWriteWaitsOutALongScriptThatHoldsItsKey(t *testing.T) {
 		_, err := writer.Do("INCR", keys[1])
 		return err
 	})
-	if _, err := script.Receive(); errorCode(err) != "ERR" {
+	if _, err := script.Receive(); harness.ErrorCode(err) != "ERR" {
 		t.Errorf("the endless script ended with %v", err)
 	}
 	load.advance()
@@ -232,7 +232,7 @@ func TestAWriteWaitsOutALongScriptThatHoldsItsKey(t *testing.T) {
 // script, for which time stands still, holds it. Others scan and read meanwhile.
 func TestReadersDoNotExpireAKeyThatAScriptHolds(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	keys, conn := cluster.WaitSettled().Keys("due"), cluster.Nodes[0].Dial()
 	readers := &crowd{t: t}
 	defer readers.stop()

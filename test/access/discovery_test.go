@@ -14,9 +14,9 @@ import (
 
 func TestTheClusterPortSendsClientsToLeaders(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartClusterWithDiscovery(t, patient(3))
+	cluster := harness.StartClusterWithDiscovery(t, harness.Patient(3))
 	keys, main := cluster.WaitSettled().Keys("key"), cluster.Nodes[0].Dial()
-	expectError(t, main, "cluster support disabled", "CLUSTER", "SLOTS")
+	main.ExpectError("cluster support disabled", "CLUSTER", "SLOTS")
 	for i := range 300 {
 		main.Send("SET", fmt.Sprint("many:", i), "x")
 		main.Send("SET", fmt.Sprint("{tag}", i), "x")
@@ -66,8 +66,8 @@ func TestTheClusterPortSendsClientsToLeaders(t *testing.T) {
 	if some := conn.Must("CLUSTER", "GETKEYSINSLOT", tagged, "7").Items; len(some) != 7 || !strings.HasPrefix(string(some[6].Text), "{tag}") {
 		t.Errorf("GETKEYSINSLOT gave %v", some)
 	}
-	expectError(t, conn, "Invalid slot", "CLUSTER", "COUNTKEYSINSLOT", "16384")
-	expectError(t, conn, "not allowed inside", "EVAL", "return redis.call('cluster', 'countkeysinslot', 1)", "0")
+	conn.ExpectError("Invalid slot", "CLUSTER", "COUNTKEYSINSLOT", "16384")
+	conn.ExpectError("not allowed inside", "EVAL", "return redis.call('cluster', 'countkeysinslot', 1)", "0")
 	id := harness.Format(conn.Must("CLUSTER", "MYID"))
 	for command, part := range map[string]string{
 		"CLUSTER NODES": id + " " + cluster.Nodes[0].Discovery.Cluster + "@0 myself,master", "CLUSTER SHARDS": "id " + id,
@@ -81,7 +81,7 @@ func TestTheClusterPortSendsClientsToLeaders(t *testing.T) {
 
 func TestSentinelsAgreeAndReachNoData(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartClusterWithDiscovery(t, patient(3, "--password", "word"))
+	cluster := harness.StartClusterWithDiscovery(t, harness.Patient(3, "--password", "word"))
 	agreed := func(nodes []*harness.Node) (primary *harness.Node) {
 		harness.Eventually(t, "one primary", func() error {
 			var named []string
@@ -102,7 +102,7 @@ func TestSentinelsAgreeAndReachNoData(t *testing.T) {
 	survivors := cluster.Others(first)
 	conn, listener := harness.Dial(t, survivors[0].Discovery.Sentinel), harness.Dial(t, survivors[0].Discovery.Sentinel)
 	for _, command := range []string{"GET k", "PUBLISH c m", "EVAL return 0", "CLIENT LIST", "MULTI", "ACL LIST", "CONFIG GET *"} {
-		expectError(t, conn, "unknown command", strings.Fields(command)...)
+		conn.ExpectError("unknown command", strings.Fields(command)...)
 	}
 	conn.Expect("[sentinel [mymaster]]", "ROLE")
 	listener.Must("PSUBSCRIBE", "*")
@@ -136,12 +136,12 @@ func startProxy(t *testing.T, node *harness.Node, port int) *harness.Process {
 
 func TestADeadProxyLeavesALoneNodeReadyAndSettled(t *testing.T) {
 	t.Parallel()
-	cluster, port := harness.StartCluster(t, patient(1)), harness.FreePorts(t, 3)
+	cluster, port := harness.StartCluster(t, harness.Patient(1)), harness.FreePorts(t, 3)
 	node := cluster.Nodes[0]
 	proxy := startProxy(t, node, port)
 	harness.Dial(t, harness.Loopback(port)).Expect("OK", "SET", "key", "v")
 	proxy.Kill()
-	awaitLog(node, "member is unreachable", 1)
+	node.AwaitLog("member is unreachable", 1)
 	_, err := node.Get("/readyz")
 	check(t, err)
 	if status, err := node.Status(); err != nil || !status.Settled {
@@ -151,7 +151,7 @@ func TestADeadProxyLeavesALoneNodeReadyAndSettled(t *testing.T) {
 
 func TestAProxyHoldsNoDataAndReadOnlyNeedsNoLeader(t *testing.T) {
 	t.Parallel()
-	cluster := harness.NewCluster(t, patient(3))
+	cluster := harness.NewCluster(t, harness.Patient(3))
 	for i, node := range cluster.Nodes {
 		node.Start("--zone", fmt.Sprint("zone", i))
 	}
@@ -185,7 +185,7 @@ func TestAProxyHoldsNoDataAndReadOnlyNeedsNoLeader(t *testing.T) {
 	harness.Eventually(t, "the replica to have the values", readAll)
 	cluster.Nodes[1].Kill()
 	cluster.Nodes[2].Kill()
-	awaitLog(cluster.Nodes[0], "member is unreachable", 2)
+	cluster.Nodes[0].AwaitLog("member is unreachable", 2)
 	check(t, readAll())
 	harness.Eventually(t, "a node that reaches only a proxy to be unready", func() error {
 		if _, err := cluster.Nodes[0].Get("/readyz"); err == nil {

@@ -63,13 +63,13 @@ func TestInputPastALimitIsRefusedWhileOthersAreServed(t *testing.T) {
 		other.Expect("OK", "SET", "served", c.name)
 		t.Logf("%s: refused after %v", c.name, time.Since(began).Round(time.Millisecond))
 	}
-	awaitLog(node, "--max-client-memory", 1)
-	expectError(t, other, "pattern is limited", "KEYS", chunk[:9000])
-	expectError(t, other, "pattern is limited", "PSUBSCRIBE", chunk[:9000])
-	expectError(t, other, "limited to 262144 bytes", "ACL", "SETUSER", "ada", "~"+chunk)
-	expectError(t, other, "exceeds maximum", "SETRANGE", "k", "536870912", "x")
-	expectError(t, other, "memory limit", "EVAL", "return string.rep('x', 2^30)", "0")
-	expectError(t, other, "time limit", "EVAL", "while true do end", "0")
+	node.AwaitLog("--max-client-memory", 1)
+	other.ExpectError("pattern is limited", "KEYS", chunk[:9000])
+	other.ExpectError("pattern is limited", "PSUBSCRIBE", chunk[:9000])
+	other.ExpectError("limited to 262144 bytes", "ACL", "SETUSER", "ada", "~"+chunk)
+	other.ExpectError("exceeds maximum", "SETRANGE", "k", "536870912", "x")
+	other.ExpectError("memory limit", "EVAL", "return string.rep('x', 2^30)", "0")
+	other.ExpectError("time limit", "EVAL", "while true do end", "0")
 	other.Expect("2", "DBSIZE")
 }
 
@@ -94,14 +94,14 @@ func TestStrangersMakeWayAndThenTheNodeIsFull(t *testing.T) {
 	var strangers, users []*harness.Conn
 	for range 3 {
 		strangers = append(strangers, node.Dial())
-		expectError(t, strangers[len(strangers)-1], "NOAUTH", "PING")
+		strangers[len(strangers)-1].ExpectError("NOAUTH", "PING")
 	}
 	for _, stranger := range strangers {
 		users = append(users, node.Dial())
 		users[len(users)-1].Expect("OK", "AUTH", "word")
 		expectClosed(t, stranger)
 	}
-	expectError(t, node.Dial(), "ERR max number of clients reached", "AUTH", "word")
+	node.Dial().ExpectError("ERR max number of clients reached", "AUTH", "word")
 	users[0].Expect("[maxclients 3]", "CONFIG", "GET", "maxclients")
 
 	users[1].Must("SUBSCRIBE", "news")

@@ -58,7 +58,7 @@ func TestPasswordSecretAndCertificateRotateUnderLoad(t *testing.T) {
 	oldCert, oldKey := newCertificate(t, 1)
 	newCert, newKey := newCertificate(t, 2)
 	passwords, secrets, cert, key := newFile(t, "old-password\n"), newFile(t, "old-secret\n"), newFile(t, oldCert), newFile(t, oldKey)
-	cluster := harness.NewCluster(t, patient(3, "--password-file", passwords, "--cluster-secret-file", secrets, "--tls-cert", cert, "--tls-key", key))
+	cluster := harness.NewCluster(t, harness.Patient(3, "--password-file", passwords, "--cluster-secret-file", secrets, "--tls-cert", cert, "--tls-key", key))
 	for _, node := range cluster.Nodes {
 		node.Start()
 	}
@@ -74,7 +74,7 @@ func TestPasswordSecretAndCertificateRotateUnderLoad(t *testing.T) {
 	defer load.Wait()
 	defer stop.Store(true)
 	for i, node := range cluster.Nodes {
-		awaitLog(node, "serving clients", 1)
+		node.AwaitLog("serving clients", 1)
 		conn := logIn(node)
 		load.Go(func() {
 			for n := int64(0); !stop.Load(); n = rounds[i].Add(1) {
@@ -91,7 +91,7 @@ func TestPasswordSecretAndCertificateRotateUnderLoad(t *testing.T) {
 		rewrite(t, path, content)
 		reloads[flag]++
 		for i, node := range cluster.Nodes {
-			awaitLog(node, "reloaded "+flag, reloads[flag])
+			node.AwaitLog("reloaded "+flag, reloads[flag])
 			logIn(node).Must("INCR", "newcomers")
 			goal := rounds[i].Load() + 16
 			harness.Eventually(t, "the load to go on", func() error {
@@ -116,11 +116,11 @@ func TestPasswordSecretAndCertificateRotateUnderLoad(t *testing.T) {
 
 	node := cluster.Nodes[0]
 	config = trusting(newCert)
-	expectError(t, dialTLS(t, node.Addr, config), "WRONGPASS", "AUTH", "old-password")
-	expectError(t, node.Dial(), "speaks TLS", "PING")
+	dialTLS(t, node.Addr, config).ExpectError("WRONGPASS", "AUTH", "old-password")
+	node.Dial().ExpectError("speaks TLS", "PING")
 	node.Kill()
 	node.Start()
-	awaitLog(node, "serving clients", 1)
+	node.AwaitLog("serving clients", 1)
 	conn, large := logIn(node), strings.Repeat("0123456789", 1<<20)
 	conn.Expect("OK", "SET", "large", large)
 	conn.Expect(large, "GET", "large")
@@ -136,9 +136,9 @@ func TestAnAuthorityMakesClientsShowACertificate(t *testing.T) {
 	t.Parallel()
 	serverCert, serverKey := newCertificate(t, 1)
 	clientCert, clientKey := newCertificate(t, 2)
-	node := harness.NewCluster(t, patient(1)).Nodes[0]
+	node := harness.NewCluster(t, harness.Patient(1)).Nodes[0]
 	node.Start("--tls-cert", newFile(t, serverCert), "--tls-key", newFile(t, serverKey), "--tls-ca", newFile(t, clientCert))
-	awaitLog(node, "serving clients", 1)
+	node.AwaitLog("serving clients", 1)
 	showing := func(cert, key string) *harness.Conn {
 		config := trusting(serverCert)
 		if pair, err := tls.X509KeyPair([]byte(cert), []byte(key)); err == nil {
@@ -218,7 +218,7 @@ func TestTheSecretHidesPeerTrafficAndKeepsStrangersOut(t *testing.T) {
 	t.Parallel()
 	for _, secret := range []string{"", "the-cluster-secret"} {
 		var traffic capture
-		cluster := harness.NewCluster(t, patient(2, "--cluster-secret", secret))
+		cluster := harness.NewCluster(t, harness.Patient(2, "--cluster-secret", secret))
 		for _, node := range cluster.Nodes {
 			node.Advertise = traffic.relay(t, node.PeerAddr)
 		}
@@ -241,7 +241,7 @@ func TestTheSecretHidesPeerTrafficAndKeepsStrangersOut(t *testing.T) {
 		for _, guess := range []string{"", "a-guess"} {
 			stranger := cluster.Add()
 			stranger.Start("--cluster-secret", guess)
-			awaitLog(stranger, "cluster secret", 1)
+			stranger.AwaitLog("cluster secret", 1)
 			if status, err := cluster.Nodes[0].Status(); err != nil || len(status.Nodes) != 2 {
 				t.Errorf("after a stranger with %q, the nodes are %v, %v", guess, status.Nodes, err)
 			}
@@ -251,7 +251,7 @@ func TestTheSecretHidesPeerTrafficAndKeepsStrangersOut(t *testing.T) {
 
 func TestNoPortServesStrangersAndNoOutputShowsASecret(t *testing.T) {
 	t.Parallel()
-	node := harness.StartClusterWithDiscovery(t, patient(1, "--password", "hush-password", "--cluster-secret", "hush-secret", "--log-level", "debug")).Nodes[0]
+	node := harness.StartClusterWithDiscovery(t, harness.Patient(1, "--password", "hush-password", "--cluster-secret", "hush-secret", "--log-level", "debug")).Nodes[0]
 	admin, monitor := node.Dial(), node.Dial()
 	admin.Must("AUTH", "hush-password")
 	monitor.Must("AUTH", "hush-password")

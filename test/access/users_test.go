@@ -103,7 +103,7 @@ func runUserSteps(t *testing.T, admin, ada *harness.Conn) {
 
 func TestUsersHoldOnEveryNodeAndAfterARestart(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient(3))
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	admin := cluster.Nodes[0].Dial()
 	runUserSteps(t, admin, cluster.Nodes[1].Dial())
 
@@ -143,7 +143,7 @@ func TestUsersHoldOnEveryNodeAndAfterARestart(t *testing.T) {
 	cluster.Kill()
 	cluster.Start()
 	conn := cluster.Nodes[2].Dial()
-	expectError(t, conn, "NOAUTH", "PING")
+	conn.ExpectError("NOAUTH", "PING")
 	conn.Expect("OK", "AUTH", "bob", "pw")
-	expectError(t, conn, "NOPERM", "GET", "app:1")
+	conn.ExpectError("NOPERM", "GET", "app:1")
 }

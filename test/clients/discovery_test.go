@@ -71,7 +71,7 @@ func disrupt(t *testing.T, cluster *harness.Cluster, workers map[string]worker) 
 
 func startForDiscovery(t *testing.T) (cluster *harness.Cluster, seeds, sentinels []string) {
 	t.Helper()
-	cluster = harness.StartClusterWithDiscovery(t, harness.Options{Flags: []string{"--request-timeout", "60s", "--password", "word"}})
+	cluster = harness.StartClusterWithDiscovery(t, harness.Patient(3, "--password", "word"))
 	for _, node := range cluster.Nodes {
 		seeds, sentinels = append(seeds, node.Discovery.Cluster), append(sentinels, node.Discovery.Sentinel)
 	}

@@ -21,6 +21,11 @@ type Options struct {
 	Launcher []string
 }
 
+// Patient describes a cluster whose request timeout a busy machine cannot reach.
+func Patient(nodes int, flags ...string) Options {
+	return Options{Nodes: nodes, Flags: append([]string{"--request-timeout", "60s"}, flags...)}
+}
+
 // Cluster is a set of nodes, each a process of its own. A test that removes one
 // for good takes it out of Nodes.
 type Cluster struct {

@@ -26,6 +26,12 @@ func (e ReplyError) Code() string {
 	return code
 }
 
+// ErrorCode returns the first word of an error reply, or "" for anything else.
+func ErrorCode(err error) string {
+	reply, _ := errors.AsType[ReplyError](err)
+	return reply.Code()
+}
+
 // Conn is a client that never retries, reconnects or sends a command of its
 // own, so a test sees exactly what the server did. One goroutine may send while
 // another receives.
@@ -123,6 +129,39 @@ func (c *Conn) Expect(want string, args ...string) {
 	c.t.Helper()
 	if got := Format(c.Must(args...)); got != want {
 		c.t.Fatalf("%.60q at %s gave %.200q, want %.200q", args, c.RemoteAddr(), got, want)
+	}
+}
+
+// ExpectError fails the test unless a command gets an error reply that holds part.
+func (c *Conn) ExpectError(part string, args ...string) {
+	c.t.Helper()
+	if reply, err := c.Do(args...); !errors.As(err, new(ReplyError)) || !strings.Contains(err.Error(), part) {
+		c.t.Fatalf("%.60q gave %.200q (%v), want an error with %q", args, reply.Raw, err, part)
+	}
+}
+
+// ExpectNext is Expect for the next reply or message, and sends nothing.
+func (c *Conn) ExpectNext(want string) {
+	c.t.Helper()
+	reply, err := c.Receive()
+	if got := Format(reply); err != nil || got != want {
+		c.t.Fatalf("read %.200q (%v) from %s, want %.200q", got, err, c.RemoteAddr(), want)
+	}
+}
+
+// SetAll sets each of the keys to value.
+func (c *Conn) SetAll(keys []string, value string) {
+	c.t.Helper()
+	for _, key := range keys {
+		c.Expect("OK", "SET", key, value)
+	}
+}
+
+// ExpectAll fails the test unless each of the keys has value.
+func (c *Conn) ExpectAll(keys []string, value string) {
+	c.t.Helper()
+	for _, key := range keys {
+		c.Expect(value, "GET", key)
 	}
 }
 

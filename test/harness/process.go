@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -159,5 +160,16 @@ func (p *Process) Await(what string, check func() error) {
 			p.t.Fatalf("%s ended (%v) while the test waited for it %s", p.name, p.cmd.ProcessState, what)
 		}
 		return check()
+	})
+}
+
+// AwaitLog waits until the process has logged text so many times.
+func (p *Process) AwaitLog(text string, times int) {
+	p.t.Helper()
+	p.Await("to log "+text, func() error {
+		if logged := strings.Count(p.Log(), text); logged < times {
+			return fmt.Errorf("it has done so %d times", logged)
+		}
+		return nil
 	})
 }

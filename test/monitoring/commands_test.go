@@ -52,7 +52,7 @@ type watched struct {
 
 func TestMonitoringCommandsCoverTheWholeCluster(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	keys := cluster.WaitSettled().Keys("key")
 	for _, test := range []struct {
 		name string
@@ -94,10 +94,10 @@ func testCommandCounts(t *testing.T, w watched) {
 		w.a.Send("PUBLISH", "news", key)
 	}
 	check(t, w.a.Drain(9))
-	expectError(t, w.b, "WRONGTYPE", "LPUSH", w.keys[0], "x")
-	expectError(t, w.b, "wrong number", "GET")
-	expectError(t, w.b, "unknown command", "NONSENSE")
-	expectError(t, w.b, "out of range", "SELECT", "99")
+	w.b.ExpectError("WRONGTYPE", "LPUSH", w.keys[0], "x")
+	w.b.ExpectError("wrong number", "GET")
+	w.b.ExpectError("unknown command", "NONSENSE")
+	w.b.ExpectError("out of range", "SELECT", "99")
 	for _, args := range [][]string{{"MULTI"}, {"INCR", w.keys[1]}, {"GET", "missing"}, {"PING"}, {"EXEC"}} {
 		w.b.Must(args...)
 	}
@@ -121,8 +121,8 @@ func testCommandCounts(t *testing.T, w watched) {
 func testScriptCounts(t *testing.T, w watched) {
 	// It starts in one shard, and has to run again across two.
 	w.a.Must("EVAL", "redis.call('INCR', KEYS[1]); redis.pcall('LPOP', KEYS[1]); return redis.call('INCR', ARGV[1])", "1", w.keys[0], w.keys[1])
-	expectError(t, w.b, "WRONGTYPE", "EVAL", "return redis.call('LPOP', KEYS[1])", "1", w.keys[0])
-	expectError(t, w.b, "odd", "EVAL", "return redis.error_reply('odd:#\\255 code')", "0")
+	w.b.ExpectError("WRONGTYPE", "EVAL", "return redis.call('LPOP', KEYS[1])", "1", w.keys[0])
+	w.b.ExpectError("odd", "EVAL", "return redis.error_reply('odd:#\\255 code')", "0")
 	check(t, matchInfo(w.c, map[string]string{
 		"cmdstat_eval": commandStat(3, 0, 2), "cmdstat_incr": commandStat(2, 0, 0), "cmdstat_lpop": commandStat(2, 0, 2),
 		"errorstat_WRONGTYPE": "count=2", "errorstat_odd___": "count=1", "total_error_replies": "3",
@@ -140,7 +140,7 @@ func testClientCounts(t *testing.T, w watched) {
 		"tracking_clients": "1", "tracking_total_prefixes": "1",
 	})
 	w.c.Expect("1", "RPUSH", "queue", "job")
-	expectNext(t, w.a, "[queue job]")
+	w.a.ExpectNext("[queue job]")
 	check(t, w.b.Close())
 	awaitInfo(t, w.c, map[string]string{
 		"connected_clients": "2", "blocked_clients": "0", "watching_clients": "0", "pubsub_clients": "0", "tracking_clients": "0",
@@ -150,7 +150,7 @@ func testClientCounts(t *testing.T, w watched) {
 
 func testKeyCounts(t *testing.T, w watched) {
 	const valueBytes = 1 << 20
-	setAll(w.a, w.keys, strings.Repeat("v", valueBytes))
+	w.a.SetAll(w.keys, strings.Repeat("v", valueBytes))
 	w.a.Expect("OK", "SET", "brief", "v", "PX", "1")
 	w.a.Expect("OK", "SET", "lasting", "v", "EX", "1000")
 	awaitInfo(t, w.b, map[string]string{"db0": "keys=4,expires=1,.*", "expired_keys": "1"})
@@ -253,7 +253,7 @@ func testPause(t *testing.T, w watched) {
 	check(t, leaver.Close())
 	w.c.Expect("(nil)", "GET", "count")
 	w.c.Expect("OK", "CLIENT", "UNPAUSE")
-	expectNext(t, w.b, "1")
+	w.b.ExpectNext("1")
 	awaitInfo(t, w.c, map[string]string{"blocked_clients": "0", "connected_clients": "3"})
 	w.a.Expect("OK", "CLIENT", "PAUSE", "20")
 	w.b.Expect("1", "GET", "count")
@@ -261,7 +261,7 @@ func testPause(t *testing.T, w watched) {
 
 func testNoTouch(t *testing.T, w watched) {
 	w.configure(t, "maxmemory-policy", "allkeys-lfu")
-	setAll(w.a, w.keys, "value")
+	w.a.SetAll(w.keys, "value")
 	frequency := func() int64 { return w.c.Must("OBJECT", "FREQ", w.keys[0]).Int }
 	before := frequency()
 	w.b.Expect("OK", "CLIENT", "NO-TOUCH", "ON")

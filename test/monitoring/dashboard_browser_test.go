@@ -59,16 +59,16 @@ func (p page) checkLayout(state string) {
 func TestTheDashboardSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	const markup = `<img/src=x/onerror=document.body.remove()><b>&amp;`
-	cluster := harness.NewCluster(t, patient())
+	cluster := harness.NewCluster(t, harness.Patient(3))
 	cluster.Nodes[2].Name = markup
 	for i, zone := range []string{"east", "west", "<i>north</i>"} {
 		cluster.Nodes[i].Start("--zone", zone)
 	}
 	keys, node := cluster.WaitSettled().Keys("private"), cluster.Nodes[0]
 	conn := node.Dial()
-	setAll(conn, keys, "value")
+	conn.SetAll(keys, "value")
 	read := func() {
-		expectAll(conn, keys, "value")
+		conn.ExpectAll(keys, "value")
 		conn.Expect("(nil)", "GET", "missing")
 	}
 

@@ -31,11 +31,11 @@ func readLog(t *testing.T, node *harness.Node) (lines []logLine) {
 
 func TestTheLogHasChangesOfLeaderAndMemberAndNoTraffic(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient("--log-format", "json"))
+	cluster := harness.StartCluster(t, harness.Patient(3, "--log-format", "json"))
 	node, victim, keys := cluster.Nodes[0], cluster.Nodes[2], cluster.WaitSettled().Keys("key")
 	started, conn := len(readLog(t, node)), node.Dial()
-	setAll(conn, keys, "value")
-	expectError(t, conn, "WRONGTYPE", "LPOP", keys[0])
+	conn.SetAll(keys, "value")
+	conn.ExpectError("WRONGTYPE", "LPOP", keys[0])
 	check(t, conn.Close())
 
 	victim.Kill()

@@ -55,7 +55,7 @@ func readText(t *testing.T, path string) string {
 
 func TestMetricsCountEachThingOnceAndMatchTheAlertsAndDocs(t *testing.T) {
 	t.Parallel()
-	cluster := harness.NewCluster(t, patient())
+	cluster := harness.NewCluster(t, harness.Patient(3))
 	first := cluster.Nodes[0]
 	first.Start()
 	first.Await("to serve metrics before it has joined", func() error {
@@ -67,10 +67,10 @@ func TestMetricsCountEachThingOnceAndMatchTheAlertsAndDocs(t *testing.T) {
 	}
 	cluster.Start()
 	keys, conn := cluster.WaitSettled().Keys("private"), first.Dial()
-	setAll(conn, keys, "value")
-	expectAll(cluster.Nodes[1].Dial(), keys, "value")
-	expectError(t, conn, "WRONGTYPE", "LPOP", keys[0])
-	expectError(t, conn, "PRIVATE", "EVAL", "return redis.error_reply('PRIVATE word')", "0")
+	conn.SetAll(keys, "value")
+	cluster.Nodes[1].Dial().ExpectAll(keys, "value")
+	conn.ExpectError("WRONGTYPE", "LPOP", keys[0])
+	conn.ExpectError("PRIVATE", "EVAL", "return redis.error_reply('PRIVATE word')", "0")
 	awaitMetrics(t, cluster.Nodes, map[string]float64{
 		"ready": 3, "members_connected": 9, "shard_leader{": 3, "shard_keys{": 9, "shard_replicas_in_sync{": 9, "shard_replicas_wanted{": 9,
 		`commands_total{command="set"}`: 3, `command_duration_seconds_count{kind="read"}`: 3, "keyspace_hits_total": 3, "clients ": 2, //nolint:gocritic // the space ends the name

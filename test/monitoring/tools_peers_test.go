@@ -38,7 +38,7 @@ func expectParts(t *testing.T, text string, parts ...string) {
 
 func TestMonitoringToolsReadTheCluster(t *testing.T) {
 	t.Parallel()
-	node := harness.StartCluster(t, patient("--maxmemory-policy", "allkeys-lfu")).Nodes[0]
+	node := harness.StartCluster(t, harness.Patient(3, "--maxmemory-policy", "allkeys-lfu")).Nodes[0]
 	_, port, _ := net.SplitHostPort(node.Addr)
 	redis, err := harness.FindRedis()
 	check(t, err)
@@ -121,7 +121,7 @@ func TestEveryRedisCommandWorksOrIsRefusedWithAReason(t *testing.T) {
 	t.Parallel()
 	path, err := harness.FindRedis()
 	check(t, err)
-	options := patient()
+	options := harness.Patient(3)
 	options.Nodes = 1
 	redis, node := harness.StartRedis(t, []string{path}).Dial(), harness.StartCluster(t, options).Nodes[0]
 	reference, names := readText(t, "../../docs/commands.md"), redis.Must("COMMAND", "LIST").Items

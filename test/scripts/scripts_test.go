@@ -39,7 +39,7 @@ func awaitBusy(t *testing.T, conn *harness.Conn) {
 
 func TestAnOverdueScriptCanBeKilledFromAnyNode(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Options{Flags: []string{"--request-timeout", "60s", "--election-timeout", "2s"}})
+	cluster := harness.StartCluster(t, harness.Patient(3, "--election-timeout", "2s"))
 	keys := cluster.WaitSettled().Keys("job")
 	runner, other := cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial()
 	runner.Expect("OK", "CONFIG", "SET", "lua-time-limit", "10")
@@ -91,7 +91,7 @@ func TestARunawayScriptIsDroppedBeforeItsClientGivesUp(t *testing.T) {
 
 func TestScriptShowGivesTheSource(t *testing.T) {
 	t.Parallel()
-	conn := harness.StartCluster(t, harness.Options{Nodes: 1, Flags: []string{"--request-timeout", "60s"}}).Nodes[0].Dial()
+	conn := harness.StartCluster(t, harness.Patient(1)).Nodes[0].Dial()
 	digest := harness.Format(conn.Must("SCRIPT", "LOAD", "return 7"))
 	conn.Expect("return 7", "SCRIPT", "SHOW", strings.ToUpper(digest))
 	conn.Expect("OK", "SCRIPT", "FLUSH")
@@ -101,7 +101,7 @@ func TestScriptShowGivesTheSource(t *testing.T) {
 
 func TestAFullClusterRefusesBeforeAnythingRuns(t *testing.T) {
 	t.Parallel()
-	conn := harness.StartCluster(t, harness.Options{Nodes: 1, Flags: []string{"--request-timeout", "60s"}}).Nodes[0].Dial()
+	conn := harness.StartCluster(t, harness.Patient(1)).Nodes[0].Dial()
 	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "1")
 	for _, command := range [][]string{
 		{"SET", "k", "v"},
