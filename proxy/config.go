@@ -57,5 +57,5 @@ func (c *conn) configSet(cmd *fsm.Command) error {
 		pairs = append(pairs, string(arg))
 	}
 	defer c.server.trackers.Trim()
-	return c.ok(c.data.Catalog.Set(pairs))
+	return c.ok(c.data.Catalog.Set(pairs, func(name string) string { return c.setting(c.view, name) }))
 }

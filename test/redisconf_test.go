@@ -52,3 +52,13 @@ func TestAChangedConfigFileWinsOverConfigSet(t *testing.T) {
 
 	expectRefusal(t, node.CommandLine("--config", writeFile(t, "\nrename-command FLUSHALL \"\"\n")), "file:2: rename-command", "ACL SETUSER")
 }
+
+func TestAFactCanBeSetOnlyToWhatItIs(t *testing.T) {
+	t.Parallel()
+	node := harness.StartCluster(t, harness.Patient(1, "--durability", "memory")).Nodes[0]
+	_, port, _ := net.SplitHostPort(node.Addr)
+	conn := node.Dial()
+	conn.Expect("OK", "CONFIG", "SET", "appendonly", "no", "port", port)
+	conn.ExpectError("immutable", "CONFIG", "SET", "appendonly", "yes")
+	conn.ExpectError("immutable", "CONFIG", "SET", "port", "6379")
+}

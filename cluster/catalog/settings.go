@@ -98,15 +98,18 @@ func (v *View) applySettings() {
 	v.BusyThresholdMillis, v.MaxTrackedKeys = v.number(busyThresholdSetting), v.number(trackedKeysSetting)
 }
 
-// Set changes parameters, given as names and values in turn, all or none. Its
-// errors are replies.
-func (c *Catalog) Set(pairs []string) error {
+// Set changes parameters, given as names and values in turn, all or none. A fact
+// may be set only to what fact says it is on this node. Its errors are replies.
+func (c *Catalog) Set(pairs []string, fact func(name string) string) error {
 	var changes []meta.Change
 	seen := map[string]bool{}
 	for pair := range slices.Chunk(pairs, 2) {
 		setting, known := findSetting(pair[0])
 		if !known {
 			return fmt.Errorf("ERR Unknown option or number of arguments for CONFIG SET - '%s'", pair[0])
+		}
+		if setting.Parse == nil {
+			setting.Default = fact(setting.Name)
 		}
 		value, err := setting.check(pair[1])
 		if seen[setting.Name] {
