@@ -18,12 +18,17 @@ type database struct {
 	objects table[sizedObject]
 
 	keys, expires, objectBytes, objectWeight int
+	// inSlot lies apart from the index, which reads should find in the cache.
+	inSlot *[slots.Count]slotCounts
 
 	sweep      sweepState
 	compaction compactionState
 	aging      agingState
 	snapshot   snapshotState
 }
+
+// slotCounts are a slot's keys, and those of them with a deadline.
+type slotCounts struct{ keys, expires uint32 }
 
 // sizedObject remembers the size and the weight that an Object had when last put.
 type sizedObject struct {
@@ -35,7 +40,7 @@ type sizedObject struct {
 const objectOverhead = 32
 
 func newDatabase(cfg *Config, now int64) *database {
-	return &database{index: index{slots: new([slots.Count]slotIndex)}, cfg: cfg, aging: agingState{lastAt: now}}
+	return &database{index: index{slots: new([slots.Count]slotIndex)}, inSlot: new([slots.Count]slotCounts), cfg: cfg, aging: agingState{lastAt: now}}
 }
 
 // lookup returns the bucket, entry and record of a key, or a nil record. d may
@@ -83,7 +88,7 @@ func (d *database) put(key []byte, pos position, e *Entry, u use) (r record, isN
 	if old != nil {
 		used = u.after(old.stamp())
 		d.preserve(b, i, pos)
-		d.forget(old)
+		d.forget(old, pos)
 	} else {
 		used = u.first()
 		b, i = d.addEntry(b, pos)
@@ -114,6 +119,7 @@ func (d *database) put(key []byte, pos position, e *Entry, u use) (r record, isN
 	}
 	if e.Deadline != 0 {
 		d.expires++
+		d.inSlot[pos.slot()].expires++
 	}
 	if next != 0 {
 		b.state |= 1 << i
@@ -137,14 +143,16 @@ func (d *database) addEntry(b *bucket, pos position) (*bucket, int) {
 		b.saved |= 1 << i
 	}
 	d.keys++
+	d.inSlot[pos.slot()].keys++
 	return b, i
 }
 
 // forget takes a record that is about to be replaced or freed off the books.
-func (d *database) forget(r record) {
+func (d *database) forget(r record, pos position) {
 	header := r.header()
 	if header&deadlineFlag != 0 {
 		d.expires--
+		d.inSlot[pos.slot()].expires--
 	}
 	if header&objectFlag != 0 {
 		number := r.objectNumber(header)
@@ -160,10 +168,11 @@ func (d *database) remove(key []byte, pos position) {
 		return
 	}
 	d.preserve(b, i, pos)
-	d.forget(r)
+	d.forget(r, pos)
 	d.records.Free(b.refs[i])
 	b.clear(i)
 	d.keys--
+	d.inSlot[pos.slot()].keys--
 	if b.used().len() <= mergeAt/2 {
 		d.shrink(pos)
 	}
@@ -191,7 +200,7 @@ func (d *database) walk(from position, visit func(item) bool) {
 }
 
 // heapBytes is the memory that the database holds outside its arenas, beside a
-// fixed half MiB for its slots.
+// fixed 640 KiB for its slots.
 func (d *database) heapBytes() int { return d.objectBytes + 4*d.links }
 
 // weight is the part of the database's memory on which replicas agree. d may be nil.

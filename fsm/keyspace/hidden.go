@@ -95,24 +95,15 @@ func (s *Store) walkOwned(d *database, from position, visit func(item) bool) {
 }
 
 // Hidden counts a database's keys that Stats includes though their slots are not
-// owned, and those of them with a deadline. It visits each, and needs the read lock.
+// owned, and those of them with a deadline. It needs the read lock.
 func (s *Store) Hidden(db int) (keys, expires int) {
 	d := s.dbs[db]
 	if d == nil || !s.hides() {
 		return 0, 0
 	}
 	for slot := range slots.Slot(slots.Count) {
-		if s.owned.Has(slot) || len(d.slots[slot].root) == 0 {
-			continue
-		}
-		for pos, end := slotStart(slot), slotStart(slot+1); pos != end; {
-			p := d.placeOf(pos)
-			keys, pos = keys+p.used().len(), p.end()
-			for timed := p.timed(); timed != 0; timed = timed.rest() {
-				if d.recordAt(p.bucket, timed.first()).header()&deadlineFlag != 0 {
-					expires++
-				}
-			}
+		if !s.owned.Has(slot) {
+			keys, expires = keys+int(d.inSlot[slot].keys), expires+int(d.inSlot[slot].expires)
 		}
 	}
 	return keys, expires

@@ -31,6 +31,8 @@ const (
 	balance  = 1000
 	// spreadOver is how many keys a client of counters uses.
 	spreadOver = 16
+	// logTime sets an error beside the nodes' logs.
+	logTime = "15:04:05.000"
 )
 
 var (
@@ -130,6 +132,7 @@ func (l *load) start(name string, round func(c *client, round int) error) {
 		for ; !l.stop.Load(); time.Sleep(*loadPause) {
 			began := time.Now()
 			if err := round(c, int(c.rounds.Load())+1); err != nil {
+				err = fmt.Errorf("from %s to %s: %w", began.Format(logTime), time.Now().Format(logTime), err)
 				c.err.Store(&err)
 				return
 			}
