@@ -18,6 +18,7 @@ import (
 //  1. Copy. It sends the slots' keys in parcels, which the target logs and keeps
 //     hidden. Then it sends what has changed since: a small value anew, and for a
 //     large one the command, with its time and seed. Clients notice nothing.
+//     The step ends once every voter of the target has the keys.
 //  2. Fence. It locks the slots, once their transactions have ended, and sends the rest.
 //  3. Release. It logs that it serves the slots no more, and keeps their keys.
 //  4. Decide. The metadata ends the move: with the slots at the target or, if

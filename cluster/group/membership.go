@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
+
+const voterPause = 2 * time.Millisecond
 
 // CanHandOver reports whether this replica reigns and id is a reachable, caught-up voter.
 func (g *Group) CanHandOver(id ReplicaID) bool {
@@ -66,6 +69,28 @@ func (g *Group) HandOver(ctx context.Context, among ...ReplicaID) error {
 		return fmt.Errorf("hand group %d over to %v: %w", g.config.Group, to, err)
 	}
 	return nil
+}
+
+// AwaitVoters waits until every voter, not only a majority, has stored all that
+// is committed now.
+func (r *Reign) AwaitVoters(ctx context.Context) error {
+	for committed := r.group.raft.CommitIndex(); !r.over(); {
+		lags := func(id raft.ServerID) (behind bool) {
+			if id != r.group.transport.self {
+				r.note(id, func(f *follower) { behind = f.match < committed })
+			}
+			return behind
+		}
+		if !slices.ContainsFunc(r.group.voters(), lags) {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(voterPause):
+		}
+	}
+	return ErrNotLeader
 }
 
 // AddNonvoter starts replicating to id. Like the other changes it works on the

@@ -58,6 +58,8 @@ const (
 	// Deliver takes a Delivery and logs its parcel. It gives Conflict if that must
 	// wait, and Unknown if its attempt is over.
 	Deliver
+	// Replicated gives Stalled unless every voter soon holds all that is committed.
+	Replicated
 
 	// The calls from here on go to a node, and name no shard.
 
@@ -90,7 +92,7 @@ const (
 	Unknown
 	// Conflict means that a lock was asked for without waiting, and is taken.
 	Conflict
-	// Stalled means that a lock's holder made no progress in time.
+	// Stalled means that a lock's holder, or a replica, made no progress in time.
 	Stalled
 	// NotOwned means that the shard does not own a key of the call.
 	NotOwned

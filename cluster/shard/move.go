@@ -29,6 +29,7 @@ const (
 var (
 	errSpoiled = errors.New("a flush, or a loss of the target's data, spoiled the copy")
 	errBusy    = errors.New("a transaction or an earlier move is in the way")
+	errLagging = errors.New("a replica of the target lags or is down")
 )
 
 // moveSlots carries out the moves of which this shard is the source, until ctx
@@ -81,6 +82,9 @@ func (s *sequencer) carryOut(ctx context.Context, move meta.Move, fenceFirst boo
 	case transit.Stage != fsm.Released || transit.Move != move.ID:
 		return errBusy
 	}
+	// A survivor that had dropped the keys and did not know where they went would lose them.
+	s.transit.deciding.Store(true)
+	defer s.transit.deciding.Store(false)
 	defer fault.Reach("move-decided")
 	return s.host.Meta.FinishMove(ctx, move.ID, transit.Slots)
 }
@@ -98,6 +102,9 @@ type mover struct {
 
 func (m *mover) run(ctx context.Context, fenceFirst bool) error {
 	s, r := m.s, m.s.replica
+	if !m.replicated() {
+		return errLagging
+	}
 	if err := m.checkMetadata(ctx); err != nil {
 		return err
 	}
@@ -119,11 +126,16 @@ func (m *mover) run(ctx context.Context, fenceFirst bool) error {
 		return err
 	}
 	fault.Reach("move-fenced")
+	copied := m.next.Index
 	for last := false; !last; {
 		shipment, err := m.ship(ctx, false)
 		if last = shipment.Last; err != nil {
 			return err
 		}
+	}
+	// A replica that lacks a single parcel lacks only the latest writes.
+	if (fenceFirst || m.next.Index > copied+1) && !m.replicated() {
+		return errLagging
 	}
 	fault.Reach("move-sent")
 	released := false
@@ -140,11 +152,18 @@ func (m *mover) checkMetadata(ctx context.Context) error {
 	return m.s.host.Meta.Sync(ctx)
 }
 
-// copy returns when little is left to send, or when it is clear that writes
-// outrun it. Only the walk is paced, since catching up is a race.
+// replicated reports whether all of the target's voters have what was sent. Old
+// keys must not depend on a majority: `flotilla recover` may go on with any one.
+func (m *mover) replicated() bool {
+	reply, err := m.s.host.Router.To(m.to).Call(protocol.Replicated, protocol.NewRequest(nil, m.to), time.Now().Add(m.s.patience()))
+	return err == nil && reply.Status == protocol.OK
+}
+
+// copy returns when every replica of the target has the keys, and little is left to
+// send or it is clear that writes outrun it. Only the walk is paced, since catching up is a race.
 func (m *mover) copy(ctx context.Context) error {
 	var walk uint64
-	for walked := false; ; {
+	for walked, told := false, false; ; {
 		before := m.next.Index
 		shipment, err := m.ship(ctx, !walked)
 		if err != nil {
@@ -153,8 +172,12 @@ func (m *mover) copy(ctx context.Context) error {
 		if !walked {
 			walked, walk = shipment.Walked, m.next.Index
 		}
-		if shipment.Last && m.next.Index-before <= briefParcels || m.next.Index > 3*walk+4*briefParcels {
+		switch ending := shipment.Last && m.next.Index-before <= briefParcels || m.next.Index > 3*walk+4*briefParcels; {
+		case ending && m.replicated():
 			return m.checkMetadata(ctx)
+		case ending && !told:
+			told = true
+			m.s.replica.logger.Info("a move of slots waits for a replica of its target to catch up", "to", m.to)
 		}
 	}
 }
@@ -165,7 +188,7 @@ func (m *mover) fence(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(m.patience()):
+	case <-time.After(m.s.patience()):
 		return errBusy
 	case <-raised:
 	}
@@ -173,8 +196,8 @@ func (m *mover) fence(ctx context.Context) error {
 	return m.s.inRound(ctx, func() { m.next.Watches = m.s.watches.within(m.leaving) })
 }
 
-// patience is how long the mover waits for anything while clients wait for it.
-func (m *mover) patience() time.Duration { return m.s.host.Router.Timeout() / 4 }
+// patience is how long a move waits for anything while clients may wait for it.
+func (s *sequencer) patience() time.Duration { return s.host.Router.Timeout() / 4 }
 
 // ship sends the next shipment. If it is paced, it leaves the target half of the time.
 func (m *mover) ship(ctx context.Context, paced bool) (shipment fsm.Shipment, err error) {
@@ -203,7 +226,7 @@ func (m *mover) deliver(ctx context.Context) error {
 	router := m.s.host.Router
 	deadline := time.Now().Add(router.Timeout())
 	if m.fenced {
-		deadline = time.Now().Add(m.patience())
+		deadline = time.Now().Add(m.s.patience())
 	}
 	m.request = m.next.AppendTo(protocol.NewRequest(m.request, m.to))
 	for ctx.Err() == nil {

@@ -190,6 +190,8 @@ func (s *sequencer) dispatch(c call) {
 		s.answerUnderLease(c, nil)
 	case protocol.Deliver:
 		s.receive(c)
+	case protocol.Replicated:
+		s.replica.workers.Go(func() { s.vouchForVoters(c) })
 	case protocol.TxnStep:
 		s.queueStep(c)
 	case protocol.WatchKeys, protocol.Unwatch:

@@ -1,7 +1,9 @@
 package shard
 
 import (
+	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/locks"
@@ -15,6 +17,9 @@ import (
 // tell only the shard at which they began them.
 const inheritedWatchLifetime = time.Minute
 
+// longestVouch is how long changes may pile up at a source while it waits for the target's voters.
+const longestVouch = time.Second
+
 // transit is a sequencer's part in the hand-over of slots.
 type transit struct {
 	// fence is the claim on the slots that are leaving, once it is held.
@@ -22,6 +27,8 @@ type transit struct {
 	// watches came with an attempt, and count if its slots are adopted in this reign.
 	attempt fsm.Attempt
 	watches []protocol.NodeWatch
+	// deciding is set while the other nodes are told where released slots went.
+	deciding atomic.Bool
 }
 
 func (s *sequencer) ownsItsShare() bool {
@@ -32,7 +39,7 @@ func (s *sequencer) ownsItsShare() bool {
 // still undecided or this node's layout is older than the log's.
 func (s *sequencer) followLayout() {
 	t := s.machine.Transit()
-	if t.Stage == fsm.Ended && s.ownsItsShare() || s.cramped {
+	if t.Stage == fsm.Ended && s.ownsItsShare() || s.cramped || s.transit.deciding.Load() {
 		return
 	}
 	state := s.host.Meta.State()
@@ -88,6 +95,17 @@ func (s *sequencer) receive(c call) {
 			}
 		})
 	}
+}
+
+// vouchForVoters answers a call of the kind Replicated, off the sequencer's goroutine.
+func (s *sequencer) vouchForVoters(c call) {
+	ctx, cancel := context.WithTimeout(s.replica.ctx, min(s.patience(), longestVouch))
+	defer cancel()
+	status := protocol.OK
+	if s.reign.AwaitVoters(ctx) != nil {
+		status = protocol.Stalled
+	}
+	c.Reply([]byte{byte(status)})
 }
 
 // raiseFence lines up for the slots, and closes raised once it has them and all

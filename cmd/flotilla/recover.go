@@ -69,7 +69,11 @@ func printLosses(w io.Writer, r *meta.Recovery) {
 		fmt.Fprintf(w, "Shard %d (%.0f%% of the slots) keeps %d of %d replicas: %s.\n",
 			shard.ID, 100*float64(shard.SlotCount())/slots.Count, left, len(voters), loss)
 	}
+	for _, move := range r.Moves {
+		moving := slots.SetOf(r.Shards[move.From-1].Ranges...).Last(move.Slots).Ranges()
+		fmt.Fprintf(w, "The slots %v were moving from shard %d to shard %d. If that ended and no survivor heard of it, ANY OF THEIR KEYS may be lost.\n",
+			moving, move.From, move.To)
+	}
 	fmt.Fprintln(w, "\nThe latest changes of settings, users and functions may be lost.\n"+
-		"So may ANY KEY, however old, of slots that had just moved to a shard which keeps less than a majority.\n"+
 		"ID.NEXT will refuse until you have raised each sequence with ID.RAISE and run ID.RESUME.")
 }

@@ -35,25 +35,57 @@ func TestANodeIsKilledAtEachStepOfAMove(t *testing.T) {
 	}
 }
 
-func killAt(t *testing.T, step, role string) {
+// heldCluster is three filled nodes, which stop at a step for as long as the plan says so.
+func heldCluster(t *testing.T, step string) (c *harness.Cluster, plan string) {
 	faulty := options(3)
 	faulty.Binary = harness.FaultyBinary(t)
-	c, plan := harness.NewCluster(t, faulty), filepath.Join(t.TempDir(), "plan")
+	c, plan = harness.NewCluster(t, faulty), filepath.Join(t.TempDir(), "plan")
 	check(t, fault.Plan{HoldAt: step}.Save(plan))
-	start := func(node *harness.Node) {
-		node.Env = []string{fault.Variable + "=" + plan}
-		node.Start()
-	}
 	for _, node := range c.Nodes {
-		start(node)
+		startHeld(node, plan)
 	}
 	c.WaitSettled()
 	fill(t, c.Nodes[0])
+	return c, plan
+}
+
+func startHeld(node *harness.Node, plan string) {
+	node.Env = []string{fault.Variable + "=" + plan}
+	node.Start()
+}
+
+// One survivor has the source of a move. The other has its target, and missed the copy.
+func TestRecoverAfterAMoveLosesNoOldKey(t *testing.T) {
+	t.Parallel()
+	c, plan := heldCluster(t, "move-copying")
+	laggard := c.Add()
+	startHeld(laggard, plan)
+	source := awaitVictim(t, c, "move-copying", "source")
+	target := awaitStatus(t, source, "the new shard", func(s status.Cluster) bool { return len(s.Shards) == 4 }).Shards[3]
+	other := c.Nodes[slices.IndexFunc(c.Nodes, func(n *harness.Node) bool {
+		return !slices.ContainsFunc(target.Replicas, func(r status.Copy) bool { return r.Node == n.Name })
+	})]
+	laggard.Kill()
+	check(t, fault.Plan{}.Save(plan))
+	awaitStatus(t, other, "the move to end or to wait", func(s status.Cluster) bool {
+		return s.Shards[3].Keys > 0 && s.Keys == *keyCount+1 || slices.ContainsFunc(c.Nodes, func(n *harness.Node) bool { return strings.Contains(n.Log(), "waits for a replica") })
+	})
+	lose(c, c.Nodes...)
+	c.Nodes = []*harness.Node{laggard, other}
+	for _, node := range c.Nodes {
+		flotilla(t, []string{"recover", "--data-dir", node.Dir, "--survivors", laggard.Name + "," + other.Name, "--yes"}, 0, "were moving from shard")
+	}
+	c.Start()
+	expectFilled(t, other)
+}
+
+func killAt(t *testing.T, step, role string) {
+	c, plan := heldCluster(t, step)
 	loads := map[*harness.Node]*load{}
 	for _, node := range c.Nodes[:2] {
 		loads[node] = startLoad(t, node, true)
 	}
-	start(c.Add())
+	startHeld(c.Add(), plan)
 
 	victim := awaitVictim(t, c, step, role)
 	if load := loads[victim]; load != nil {
