@@ -20,6 +20,7 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/notify"
 	"github.com/flotilla-cache/flotilla/cluster/overdue"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
+	"github.com/flotilla-cache/flotilla/cluster/placement"
 	"github.com/flotilla-cache/flotilla/cluster/poll"
 	"github.com/flotilla-cache/flotilla/cluster/program"
 	"github.com/flotilla-cache/flotilla/cluster/route"
@@ -112,8 +113,7 @@ func Open(config Config) (*Node, error) {
 		}
 	})
 	n.steward = &steward.Steward{
-		CheckFit: n.checkFit,
-		Meta:     membership, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,
+		Meta: membership, Memory: n.memory, ElectionTimeout: config.ElectionTimeout, Logger: config.Logger,
 		Reports: func(ctx context.Context) map[peer.NodeID]status.Report { return n.reports.AskAll(ctx, struct{}{}) },
 	}
 	n.backups = backup.New(backup.Config{
@@ -151,12 +151,19 @@ func (n *Node) Join(ctx context.Context) error {
 	return nil
 }
 
-// checkFit leaves it to a cache that evicts to fit itself in.
-func (n *Node) checkFit(layout *meta.Layout) error {
+// memory leaves it to a cache that evicts to fit itself in.
+func (n *Node) memory() *placement.Memory {
 	if n.backend.Catalog.View().Policy != keyspace.NoEviction {
 		return nil
 	}
-	return n.Budget().CheckFit(layout)
+	uses, known := n.Budget().Uses()
+	memory := &placement.Memory{Shards: uses, Budgets: map[peer.NodeID]int64{}}
+	if known {
+		for _, member := range n.meta.State().Members {
+			memory.Budgets[member.ID] = n.Budget().Plan().Bytes(member.ID)
+		}
+	}
+	return memory
 }
 
 // Steward returns the node's part in running the cluster, for use after Join.
@@ -191,6 +198,7 @@ func (n *Node) Status(ctx context.Context) status.Cluster {
 	reports := n.reports.AskAll(ctx, struct{}{})
 	described := status.Build(n.meta.State(), n.meta.Members(), reports)
 	described.AddBudgets(n.Budget().Plan(), n.backend.Catalog.View().Policy)
+	described.AddShortages(n.steward.Shortages())
 	return described
 }
 

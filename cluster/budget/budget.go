@@ -7,7 +7,6 @@ package budget
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
@@ -151,20 +150,13 @@ func (p *Plan) limit(shard slots.Shard, use func(slots.Shard) Use) int64 {
 	return limit
 }
 
-// CheckFit says so if the members that stay have too little memory for all replicas.
-func (b *Budget) CheckFit(layout *meta.Layout) error {
-	var needed, room int64
-	for _, shard := range layout.Shards {
-		needed += b.use(shard.ID).Bytes * int64(len(shard.Replicas)-len(shard.Leaving))
+// Uses returns the bytes of each shard. Just after a start it may not have heard
+// of all, and says so.
+func (b *Budget) Uses() (uses map[slots.Shard]int64, known bool) {
+	uses, known = map[slots.Shard]int64{}, true
+	for _, shard := range b.meta.State().Shards {
+		uses[shard.ID] = b.use(shard.ID).Bytes
+		known = known && b.uses[shard.ID].trustedUntil.Load() > 0
 	}
-	for _, member := range layout.Members {
-		if !member.Outgoing() && !member.Dataless {
-			room += cmp.Or(b.Plan().Bytes(member.ID), b.Bytes())
-		}
-	}
-	if needed > room {
-		return fmt.Errorf("the replicas hold %d MiB, and the nodes that stay have a maxmemory of %d MiB in all; raise it, or start another node with --join first",
-			needed>>20, room>>20)
-	}
-	return nil
+	return uses, known || time.Since(b.started) > silence
 }

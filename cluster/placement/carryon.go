@@ -53,6 +53,7 @@ func (p *planner) isGone(shard meta.Shard, replica group.ReplicaID) bool {
 
 // freshHolders keeps a shard where it is, as far as those nodes can host it.
 func (p *planner) freshHolders(shard int) []*node {
+	p.memory = nil // it starts empty, and this plan places nothing else
 	p.repairs(shard)
 	return slices.DeleteFunc(slices.Clone(p.holders[shard]), func(n *node) bool { return !slices.Contains(p.hosts, n) })
 }

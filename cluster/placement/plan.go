@@ -42,6 +42,8 @@ type Observation struct {
 	// Leaderless has the shards that have had no leader for a while, each with
 	// those of its replicas that answer. Only one that MayCarryOn need be listed.
 	Leaderless map[slots.Shard][]Remnant
+	// Memory is nil if it sets no limit.
+	Memory *Memory
 }
 
 // node is a member, with the replicas that it will have once those on the move
@@ -63,6 +65,9 @@ func (n *node) outgoing() bool { return n.Outgoing() || n.health == Gone }
 type planner struct {
 	layout *meta.Layout
 	steps  []Step
+
+	memory    *Memory
+	shortages []Shortage
 
 	nodes []*node
 	byID  map[peer.NodeID]*node
@@ -92,7 +97,7 @@ func Pending(layout *meta.Layout) bool {
 }
 
 func newPlanner(layout *meta.Layout, seen Observation) *planner {
-	p := &planner{layout: layout.Clone(), byID: make(map[peer.NodeID]*node, len(layout.Members))}
+	p := &planner{layout: layout.Clone(), memory: seen.Memory, byID: make(map[peer.NodeID]*node, len(layout.Members))}
 	for _, member := range layout.Members {
 		n := &node{Member: member, health: seen.Health[member.ID]}
 		p.nodes, p.byID[n.ID] = append(p.nodes, n), n

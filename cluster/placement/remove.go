@@ -14,20 +14,26 @@ func CheckRemoval(layout *meta.Layout, seen Observation, id peer.NodeID) error {
 	p := newPlanner(layout, seen)
 	leaver := p.byID[id]
 	p.hosts = slices.DeleteFunc(p.hosts, func(n *node) bool { return n == leaver })
+	// Those that others are leaving need their room first.
+	for shard, holders := range p.holders {
+		for _, other := range holders {
+			if other != leaver && other.Outgoing() {
+				if to := p.bestHost(shard, other); to != nil {
+					p.assign(shard, other, to)
+				}
+			}
+		}
+	}
 	for _, shard := range slices.Clone(leaver.shards) {
 		holders := p.holders[shard]
 		// Removing a node that is down is how a cache is told not to wait for it.
 		if !p.hasMajority(layout.Shards[shard]) && (!layout.Memory || leaver.health == Up) {
 			return fmt.Errorf("shard %d has no majority that could hand its replica on; `flotilla status` says what to do", shard+1)
 		}
-		// Those that others are leaving need their room first.
-		for _, other := range holders {
-			if to := p.bestHost(holders, other); other != leaver && other.Outgoing() && to != nil {
-				p.assign(shard, other, to)
-			}
-		}
-		to := p.bestHost(holders, leaver)
-		switch {
+		to := p.bestHost(shard, leaver)
+		switch shortage, short := p.shortageOf(shard); {
+		case to == nil && short:
+			return fmt.Errorf("%v; raise it, or start another node with --join first", shortage)
 		case to == nil && p.absentee() != nil && p.absentee() != leaver:
 			return fmt.Errorf("no running node is free to take its replica of shard %d; bring back %s, or start another node with --join",
 				shard+1, p.absentee().Name)
@@ -38,6 +44,7 @@ func CheckRemoval(layout *meta.Layout, seen Observation, id peer.NodeID) error {
 			return fmt.Errorf("shard %d would have more than one replica in the zone %q; start another node in %q first, or stop this one to give the zone up",
 				shard+1, to.Zone, leaver.Zone)
 		}
+		p.assign(shard, leaver, to)
 	}
 	return nil
 }

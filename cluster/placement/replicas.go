@@ -35,7 +35,7 @@ func (p *planner) startMoves(moves []replicaMove) {
 
 // repair replaces the replicas of outgoing nodes and adds those that are
 // missing. It reports whether every shard can go on, and no repair was due for
-// which there is room.
+// which there is a node.
 func (p *planner) repair() bool {
 	var moves []replicaMove
 	sound := true
@@ -50,6 +50,12 @@ func (p *planner) repair() bool {
 			continue
 		}
 		moves = append(moves, p.repairs(i)...)
+		if len(p.holders[i]) < p.layout.Replicas || slices.ContainsFunc(p.holders[i], (*node).outgoing) {
+			if shortage, found := p.shortageOf(i); found {
+				p.shortages = append(p.shortages, shortage)
+			}
+			sound = sound && !slices.ContainsFunc(p.hosts, func(n *node) bool { return !slices.Contains(p.holders[i], n) })
+		}
 	}
 	p.startMoves(moves)
 	return len(moves) == 0 && sound
@@ -60,12 +66,12 @@ func (p *planner) repairs(shard int) (moves []replicaMove) {
 	outgoing := slices.DeleteFunc(slices.Clone(p.holders[shard]), func(n *node) bool { return !n.outgoing() })
 	slices.SortStableFunc(outgoing, func(a, b *node) int { return cmp.Compare(b.health, a.health) })
 	for _, from := range outgoing {
-		if to := p.bestHost(p.holders[shard], from); to != nil {
+		if to := p.bestHost(shard, from); to != nil {
 			moves = append(moves, p.intend(shard, from, to))
 		}
 	}
 	for len(p.holders[shard]) < p.layout.Replicas {
-		to := p.bestHost(p.holders[shard], nil)
+		to := p.bestHost(shard, nil)
 		if to == nil {
 			break
 		}
@@ -99,16 +105,17 @@ func neighbours(holders []*node, zone string, except *node) (n int) {
 	return n
 }
 
-// bestHost picks a further node for a shard: from the zone with the fewest of
-// its other replicas, the one that holds the least. It may find none.
-func (p *planner) bestHost(holders []*node, replaced *node) (best *node) {
-	fewest := 0
+// bestHost picks a further node for a shard, among those with the memory: from
+// the zone with the fewest of its other replicas, the one that holds the least.
+// It may find none.
+func (p *planner) bestHost(shard int, replaced *node) (best *node) {
+	holders, fewest := p.holders[shard], 0
 	for _, n := range p.hosts {
 		if slices.Contains(holders, n) {
 			continue
 		}
 		near := neighbours(holders, n.Zone, replaced)
-		if best == nil || cmp.Or(near-fewest, n.holds-best.holds) < 0 {
+		if (best == nil || cmp.Or(near-fewest, n.holds-best.holds) < 0) && p.fits(shard, n) {
 			best, fewest = n, near
 		}
 	}
@@ -121,7 +128,7 @@ func (p *planner) addShards() {
 		shard := len(p.holders)
 		p.holders = append(p.holders, nil)
 		for range min(p.layout.Replicas, len(p.hosts)) {
-			p.assign(shard, nil, p.bestHost(p.holders[shard], nil))
+			p.assign(shard, nil, p.bestHost(shard, nil))
 		}
 		leads := p.leaderCounts()
 		p.addShard(slices.SortedStableFunc(slices.Values(p.holders[shard]), func(a, b *node) int { return leads[a] - leads[b] }))
@@ -148,7 +155,7 @@ func (p *planner) nextSpread(shard int) (from, to *node) {
 		return cmp.Or(neighbours(holders, a.Zone, nil)-neighbours(holders, b.Zone, nil), a.holds-b.holds)
 	})
 	if near := neighbours(holders, from.Zone, from); near > 0 {
-		if to = p.bestHost(holders, from); to != nil && neighbours(holders, to.Zone, from) < near {
+		if to = p.bestHost(shard, from); to != nil && neighbours(holders, to.Zone, from) < near {
 			return from, to
 		}
 	}

@@ -16,8 +16,11 @@ import (
 // ErrUnsafe marks a removal that was refused, and changed nothing.
 var ErrUnsafe = errors.New("cannot remove")
 
-// progressWait is how long Remove waits for the removal to end.
-const progressWait = time.Second
+const (
+	// progressWait is how long Remove waits for the removal to end.
+	progressWait = time.Second
+	memoryPause  = 20 * time.Millisecond
+)
 
 // Remove starts to drain the member with a name, unless that has begun, and says
 // how far it has come after a moment. Any node may call it. Removals that start
@@ -49,19 +52,27 @@ func (s *Steward) Remove(name string) (removed bool, replicas int, err error) {
 }
 
 func (s *Steward) dismiss(ctx context.Context, id peer.NodeID) error {
+	// A node that has just started or joined must not be taken for one without memory.
+	for ctx.Err() == nil && !s.knowsMemory() {
+		time.Sleep(memoryPause)
+	}
 	return s.Meta.Amend(ctx, func(l *meta.Layout) error {
 		member, listed := l.Member(id)
 		if !listed || member.Leaving {
 			return nil
 		}
-		err := placement.CheckRemoval(l, s.observe(), id)
-		if l.Dismiss(id); err == nil && l.Holds(id) {
-			err = s.CheckFit(l)
-		}
-		if err != nil {
+		if err := placement.CheckRemoval(l, s.observe(), id); err != nil {
 			return fmt.Errorf("%w %s: %w", ErrUnsafe, member.Name, err)
 		}
+		l.Dismiss(id)
 		return nil
+	})
+}
+
+func (s *Steward) knowsMemory() bool {
+	memory := s.Memory()
+	return memory == nil || !slices.ContainsFunc(s.Meta.Members(), func(m meta.MemberStatus) bool {
+		return m.Connected && !m.Dataless && !m.Outgoing() && memory.Budgets[m.ID] == 0
 	})
 }
 

@@ -33,8 +33,8 @@ type Steward struct {
 	Meta *meta.Cluster
 	// Reports asks the nodes about their replicas.
 	Reports func(context.Context) map[peer.NodeID]status.Report
-	// CheckFit says why a layout's data would not fit on the members that stay.
-	CheckFit        func(*meta.Layout) error
+	// Memory returns nil if the cluster evicts to fit its budgets.
+	Memory          func() *placement.Memory
 	ElectionTimeout time.Duration
 	Logger          *slog.Logger
 
@@ -115,8 +115,13 @@ func (s *Steward) step(ctx context.Context, state *meta.State, w *watch) {
 	}
 }
 
+// Shortages returns the shards whose repair waits for memory. Any node may call it.
+func (s *Steward) Shortages() []placement.Shortage {
+	return placement.Shortages(&s.Meta.State().Layout, s.observe())
+}
+
 func (s *Steward) observe() placement.Observation {
-	seen := placement.Observation{Health: map[peer.NodeID]placement.Health{}, Voters: s.Meta.Group().Status().Voters}
+	seen := placement.Observation{Health: map[peer.NodeID]placement.Health{}, Voters: s.Meta.Group().Status().Voters, Memory: s.Memory()}
 	for _, member := range s.Meta.Members() {
 		switch {
 		case member.Connected:

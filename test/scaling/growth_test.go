@@ -116,7 +116,7 @@ func TestRemoveRefusesWhatWouldNotFitInMemory(t *testing.T) {
 	for _, key := range c.WaitSettled().Keys("key") {
 		conn.Must("SET", key, strings.Repeat("x", 3<<20))
 	}
-	flotilla(t, removal(stayer, leaver), 1, "maxmemory of 4 MiB")
+	flotilla(t, removal(stayer, leaver), 1, "maxmemory of 4.0 MiB")
 	conn.Must("CONFIG", "SET", "maxmemory", "16mb")
 	flotilla(t, removal(stayer, leaver), 0, "Removed n2")
 	leaver.Wait()

@@ -44,6 +44,23 @@ func TestALostNodeIsReplacedOnlyWhereThereIsRoomAndJoinsAfreshIfItReturns(t *tes
 	}
 }
 
+func TestAReplicaWaitsForANodeWithTheMemory(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, options(1, "--replicas", "2"))
+	conn := c.Nodes[0].Dial()
+	conn.Must("SET", "key", strings.Repeat("x", 3<<20))
+	c.Add().Start("--maxmemory", "2mb")
+	waiting := awaitStatus(t, c.Nodes[0], "the reason", func(s status.Cluster) bool {
+		return len(s.Problems) > 0 && strings.Contains(s.Problems[0].What, "n2 would hold 3.0 MiB, and has a maxmemory of 2.0 MiB")
+	})
+	if len(waiting.Shards[0].Replicas) != 1 || waiting.Health != status.Degraded {
+		t.Fatalf("without memory, the cluster is %+v", waiting)
+	}
+	conn.Must("SET", "writes", "go on")
+	conn.Must("CONFIG", "SET", "maxmemory", "16mb")
+	expectBalanced(t, settle(t, c))
+}
+
 func TestFoundersThatRestartEmptyJoinAsNewMembers(t *testing.T) {
 	t.Parallel()
 	c := harness.StartCluster(t, options(3))
