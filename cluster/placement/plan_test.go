@@ -25,7 +25,7 @@ func TestPlan(t *testing.T) {
 		"not while nodes still come": {zones: "---", shards: "abc", prepare: func(w *world) { w.seen.Restless = true }},
 		"nor while one is away":      {zones: "----", shards: even, away: "a"},
 		"fixed shards move whole": {zones: "----", shards: even, prepare: func(w *world) { w.layout.FixedShards = true },
-			want: "move shard 1 from c to d; move shard 2 from b to d"},
+			want: "move shard 3 from c to d; move shard 1 from b to d"},
 		"a proxy gets nothing":       {zones: "----", shards: even, prepare: func(w *world) { w.layout.Members[3].Dataless = true }},
 		"no room for a lost replica": {zones: "---", shards: even, gone: "c"},
 		"a lost node is replaced":    {zones: "----", shards: even, gone: "c", want: "move shard 1 from c to d; move shard 2 from c to d"},

@@ -115,11 +115,35 @@ func (p *planner) bestHost(shard int, replaced *node) (best *node) {
 			continue
 		}
 		near := neighbours(holders, n.Zone, replaced)
-		if (best == nil || cmp.Or(near-fewest, n.holds-best.holds) < 0) && p.fits(shard, n) {
+		// The replicas of a new shard are mostly passed on to new nodes, so their size does not count.
+		better := best == nil || cmp.Or(near-fewest, n.holds-best.holds) < 0 || replaced != nil && near == fewest && p.compareLoads(n, best) < 0
+		if better && p.fits(shard, n) {
 			best, fewest = n, near
 		}
 	}
 	return best
+}
+
+// compareLoads orders nodes by their replicas, and then by the slots in those. An
+// uneven result would have to be mended by moving slots, to every replica of a shard.
+func (p *planner) compareLoads(a, b *node) int {
+	if a.holds != b.holds {
+		return a.holds - b.holds
+	}
+	return p.quotasOn(a) - p.quotasOn(b)
+}
+
+func (p *planner) quotasOn(n *node) (sum int) {
+	for _, shard := range n.shards {
+		sum += p.quotaOf(shard)
+	}
+	return sum
+}
+
+// quotaOf takes a new shard to get an equal share.
+func (p *planner) quotaOf(shard int) int {
+	placed, _ := p.layout.Shard(slots.Shard(shard + 1))
+	return cmp.Or(placed.Quota, slots.Count/len(p.holders))
 }
 
 // addShards founds shards until there is one for each node.
@@ -166,7 +190,7 @@ func (p *planner) nextSpread(shard int) (from, to *node) {
 // empty a one, which holds at least two fewer. If zones stand in the way of all
 // such moves, it goes to a third node that can pass another replica on.
 func (p *planner) nextLevelling() (shard int, from, to *node) {
-	byLoad := slices.SortedStableFunc(slices.Values(p.hosts), func(a, b *node) int { return a.holds - b.holds })
+	byLoad := slices.SortedStableFunc(slices.Values(p.hosts), p.compareLoads)
 	var blocked [][2]*node
 	for _, from := range slices.Backward(byLoad) {
 		for _, to := range byLoad {
@@ -189,13 +213,15 @@ func (p *planner) nextLevelling() (shard int, from, to *node) {
 	return 0, nil, nil
 }
 
-// passable returns a shard that one node can pass to another without crowding a zone, or -1.
+// passable returns the largest shard that one node can pass to another without crowding a zone, or -1.
 func (p *planner) passable(from, to *node) int {
+	largest := -1
 	for _, shard := range from.shards {
 		holders := p.holders[shard]
-		if !slices.Contains(holders, to) && neighbours(holders, to.Zone, from) <= neighbours(holders, from.Zone, from) {
-			return shard
+		free := !slices.Contains(holders, to) && neighbours(holders, to.Zone, from) <= neighbours(holders, from.Zone, from)
+		if free && (largest < 0 || p.quotaOf(shard) > p.quotaOf(largest)) {
+			largest = shard
 		}
 	}
-	return -1
+	return largest
 }

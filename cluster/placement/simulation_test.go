@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/flotilla-cache/flotilla/cluster/meta"
@@ -21,8 +22,9 @@ type simulation struct {
 	zones  int
 }
 
-func newSimulation(t testing.TB, zones int, seed uint64) *simulation {
-	s := &simulation{newWorld(t, "0", "a"), rand.New(rand.NewPCG(seed, 0)), zones}
+func newSimulation(t testing.TB, zones, fixedShards int, seed uint64) *simulation {
+	s := &simulation{newWorld(t, "0", strings.Repeat("a ", max(fixedShards, 1))), rand.New(rand.NewPCG(seed, 0)), zones}
+	s.layout.FixedShards = fixedShards > 0
 	for range 5 {
 		s.add()
 	}
@@ -91,7 +93,7 @@ func (s *simulation) checkSettled() {
 // Nodes come and go while earlier moves are half done.
 func TestSimulatedTurmoilConvergesAndNeverWeakensAShard(t *testing.T) {
 	for _, zones := range []int{1, 3, 5} {
-		s := newSimulation(t, zones, 1)
+		s := newSimulation(t, zones, 0, 1)
 		for len(s.present()) < *simulatedNodes {
 			for range 6 {
 				s.disturb()
@@ -105,31 +107,19 @@ func TestSimulatedTurmoilConvergesAndNeverWeakensAShard(t *testing.T) {
 	}
 }
 
-// leastCopies is a lower bound on the slots that replicas must receive on any way
-// from one layout to another with the same sizes of shards and loads of nodes.
-// Each replica of a shard that grows needs the new slots. Whatever else a node
-// gains must come in whole replicas, as must all that the nodes which left held.
-func leastCopies(from, to *meta.Layout) int {
-	grown, gained, left := 0, map[peer.NodeID]int{}, 0
-	for i, shard := range to.Shards {
-		kept := 0
-		if i < len(from.Shards) {
-			kept = min(from.Shards[i].SlotCount(), shard.SlotCount())
-			for j, replica := range from.Shards[i].Replicas {
-				gained[replica.Node] -= kept
-				gained[shard.Replicas[j].Node] += kept
-				if _, stays := to.Member(replica.Node); !stays {
-					left += kept
-				}
-			}
+// costOfNewShards is what old nodes must receive when shards are made, however those
+// are placed: each replica takes all of a shard's slots, and only one can be on each new node.
+func costOfNewShards(from, to *meta.Layout) (copies int) {
+	onOldNodes := to.Replicas
+	for _, member := range to.Members {
+		if _, old := from.Member(member.ID); !old {
+			onOldNodes--
 		}
-		grown += (shard.SlotCount() - kept) * len(shard.Replicas)
 	}
-	whole := 0
-	for _, n := range gained {
-		whole += max(n, 0)
+	for _, shard := range to.Shards[len(from.Shards):] {
+		copies += min(shard.SlotCount(), slots.Count/len(to.Shards)) * max(onOldNodes, 0)
 	}
-	return grown + max(whole, left)
+	return copies
 }
 
 // shareOfChanged is the load of the nodes that are in only one of two layouts.
@@ -146,22 +136,22 @@ func shareOfChanged(before, after map[peer.NodeID]int) (share int) {
 }
 
 func TestSimulatedGrowthMovesLittle(t *testing.T) {
-	for _, zones := range []int{1, 3, 5} {
-		s := newSimulation(t, zones, 2)
-		events, least, share, fullest := 0, 0, 0, 0.0
+	for _, c := range []struct{ zones, fixedShards int }{{1, 0}, {3, 0}, {5, 0}, {3, min(5**simulatedNodes, meta.MaxShards)}} {
+		s := newSimulation(t, c.zones, c.fixedShards, 2)
+		events, newShards, share, fullest := 0, 0, 0, 0.0
 		for s.copied = 0; len(s.present()) < *simulatedNodes; events++ {
 			before, loads := s.layout.Clone(), s.loads()
 			s.disturb()
 			s.settle()
 			s.checkSettled()
-			least, share = least+leastCopies(before, s.layout), share+shareOfChanged(loads, s.loads())
+			newShards, share = newShards+costOfNewShards(before, s.layout), share+shareOfChanged(loads, s.loads())
 			fullest = max(fullest, s.fullestInZone())
 		}
-		ratio := float64(s.copied) / float64(least)
-		t.Logf("%d zones, %d events: copied %.2f x the least for such shards, %.2f x the share of the nodes that came or went; fullest node %.3f x the mean",
-			zones, events, ratio, float64(s.copied)/float64(share), fullest)
+		ratio := float64(s.copied) / float64(share+newShards)
+		t.Logf("%+v, %d events: copied %.2f x the least, %.2f x the share of the nodes that came or went; fullest node %.3f x the mean",
+			c, events, ratio, float64(s.copied)/float64(share), fullest)
 		if ratio > 1.2 || fullest > 1.1 {
-			t.Errorf("%d zones: too much moved, or a node is too full", zones)
+			t.Errorf("%+v: too much moved, or a node is too full", c)
 		}
 	}
 }
@@ -183,7 +173,7 @@ func (s *simulation) fullestInZone() (fullest float64) {
 // BenchmarkPlan times the plan of a settled cluster of -nodes nodes, which its
 // metadata leader makes several times a second, and sizes its layout.
 func BenchmarkPlan(b *testing.B) {
-	s := newSimulation(b, 3, 1)
+	s := newSimulation(b, 3, 0, 1)
 	for len(s.layout.Members) < *simulatedNodes {
 		s.add()
 		s.settle()
