@@ -13,9 +13,9 @@ import (
 )
 
 // BenchmarkIdle measures what a node costs at rest, as the mean over a cluster.
-// The first two cases differ in groups, and the first and the last in peers.
+// The first two cases differ in groups, and the first and the others in peers.
 func BenchmarkIdle(b *testing.B) {
-	for _, size := range []struct{ nodes, shards int }{{3, 3}, {3, 48}, {15, 15}} {
+	for _, size := range []struct{ nodes, shards int }{{3, 3}, {3, 48}, {9, 9}, {15, 15}} {
 		b.Run(fmt.Sprintf("%d nodes, %d shards", size.nodes, size.shards), func(b *testing.B) {
 			c := harness.StartCluster(b, options(size.nodes, "--shards", strconv.Itoa(size.shards)))
 			conn := c.Nodes[0].Dial()
@@ -23,7 +23,7 @@ func BenchmarkIdle(b *testing.B) {
 				conn.Must("SET", key, "value")
 			}
 			before, began := costOf(c), time.Now()
-			time.Sleep(5 * time.Second)
+			time.Sleep(10 * time.Second)
 			after := costOf(c)
 			b.ReportMetric(100*(after.cpuNanos-before.cpuNanos)/float64(time.Since(began)), "%core")
 			b.ReportMetric(after.residentBytes/(1<<20), "MiB")
