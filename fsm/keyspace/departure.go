@@ -157,19 +157,10 @@ func (c *Cargo) add(s *Store, db int, r record) {
 func (c Cargo) Stream(size int, emit func(frames []byte) error) error {
 	frames := c.frames
 	for _, saved := range c.objects {
-		frames = append(frames, saved.frame...)
-		err := saved.object.Encode(func(piece []byte) error {
-			if frames = appendFrame(frames, pieceFrame, piece); len(frames) < size {
-				return nil
-			}
-			full := frames
-			frames = frames[:0]
-			return emit(full)
-		})
-		if err != nil {
+		var err error
+		if frames, err = saved.appendTo(frames, size, emit); err != nil {
 			return err
 		}
-		frames = appendFrame(frames, objectEndFrame, nil)
 	}
 	return emit(frames)
 }

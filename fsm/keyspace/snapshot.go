@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/flotilla-cache/flotilla/internal/wire"
@@ -33,6 +34,8 @@ const (
 	fetchedBuckets = 16
 	// maxBacklog is how many bytes of old values may wait for the stream.
 	maxBacklog = 1 << 20
+	// hugeObjectBytes is the size above which no writer waits for an Object's encoding.
+	hugeObjectBytes = 4 << 20
 )
 
 // Errors of snapshots.
@@ -51,24 +54,28 @@ var (
 // flushed databases keep their cursor, and are not freed before it ends.
 //
 // Should writes outrun the stream, the writer that fills the backlog writes it
-// out itself. Copying pages on write instead could double the store's memory.
+// out itself, but for huge Objects. Copying pages on write instead could double
+// the store's memory.
 type Snapshot struct {
 	store *Store
 	lock  sync.Locker
 
 	// The store's lock guards these.
-	dbs       []*database
-	backlog   []byte
-	objects   []savedObject
-	keys      int
-	discarded bool
-	streaming bool
+	dbs         []*database
+	backlog     []byte
+	objects     []savedObject
+	objectBytes int // saved since objects was last emptied or relieved
+	keys        int
+	discarded   bool
+	streaming   bool
 
 	// out is never held while waiting for the store's lock.
 	out struct {
 		sync.Mutex
 		w   io.Writer
 		err error
+		// takesObjects is false in the middle of a huge Object, and for a visitor.
+		takesObjects bool
 	}
 }
 
@@ -76,6 +83,8 @@ type savedObject struct {
 	frame  []byte
 	object Object
 }
+
+func (o savedObject) huge() bool { return o.object.Size() > hugeObjectBytes }
 
 // snapshotState is a database's part in the running snapshot.
 type snapshotState struct {
@@ -112,10 +121,28 @@ func (d *database) preserve(b *bucket, i int, pos position) {
 	b.saved |= 1 << i
 	s := d.snapshot.of
 	s.save(d, d.recordAt(b, i))
-	if len(s.backlog) > maxBacklog && s.streaming {
-		s.discarded = s.write(s.backlog) != nil
-		s.backlog = s.backlog[:0]
+	if s.waitingBytes() > maxBacklog && s.streaming {
+		s.discarded = s.relieve() != nil
 	}
+}
+
+func (s *Snapshot) waitingBytes() int { return len(s.backlog) + s.objectBytes }
+
+// relieve writes out what waits for the stream. It needs the store's write lock.
+func (s *Snapshot) relieve() error {
+	s.out.Lock()
+	defer s.out.Unlock()
+	err := s.writeLocked(s.backlog)
+	s.backlog, s.objectBytes = s.backlog[:0], 0
+	if s.out.takesObjects {
+		s.objects = slices.DeleteFunc(s.objects, func(saved savedObject) bool {
+			if !saved.huge() && err == nil {
+				err = saved.encode(s.writeLocked)
+			}
+			return !saved.huge()
+		})
+	}
+	return err
 }
 
 func (s *Snapshot) save(d *database, r record) {
@@ -126,6 +153,7 @@ func (s *Snapshot) save(d *database, r record) {
 	default:
 		frame := appendItemFrame(nil, objectFrame, d.snapshot.number, key, &e, r.stamp())
 		s.objects = append(s.objects, savedObject{frame, s.store.clone(e.Object)})
+		s.objectBytes += e.Object.Size()
 	}
 }
 
@@ -146,9 +174,9 @@ func (s *Snapshot) step() {
 		return
 	}
 	d := s.dbs[0]
-	cursor, limit := d.snapshot.cursor, len(s.backlog)+stepBytes
+	cursor, limit := d.snapshot.cursor, s.waitingBytes()+stepBytes
 	p, ok := d.seek(cursor)
-	for n := 0; ok && n < stepBuckets && len(s.backlog) < limit; n++ {
+	for n := 0; ok && n < stepBuckets && s.waitingBytes() < limit; n++ {
 		if n%fetchedBuckets == 0 && !s.discarded {
 			d.prefetchFrom(p)
 		}
@@ -188,6 +216,10 @@ func (d *database) prefetchFrom(p place) {
 func (s *Snapshot) write(data []byte) error {
 	s.out.Lock()
 	defer s.out.Unlock()
+	return s.writeLocked(data)
+}
+
+func (s *Snapshot) writeLocked(data []byte) error {
 	if s.out.err == nil && len(data) > 0 {
 		_, s.out.err = s.out.w.Write(data)
 	}
@@ -197,7 +229,16 @@ func (s *Snapshot) write(data []byte) error {
 // Stream writes the snapshot to w, for Load. Call it once, soon, and without
 // the store's lock: old values pile up until it starts. A w that blocks for
 // long ends up holding back the store's writers.
-func (s *Snapshot) Stream(w io.Writer) error { return s.stream(w, s.writeObject) }
+func (s *Snapshot) Stream(w io.Writer) error {
+	s.takeObjects(true)
+	return s.stream(w, s.writeObject)
+}
+
+func (s *Snapshot) takeObjects(takes bool) {
+	s.out.Lock()
+	defer s.out.Unlock()
+	s.out.takesObjects = takes
+}
 
 func (s *Snapshot) stream(w io.Writer, writeObject func(savedObject) error) error {
 	s.out.Lock()
@@ -208,7 +249,8 @@ func (s *Snapshot) stream(w io.Writer, writeObject func(savedObject) error) erro
 		s.lock.Lock()
 		s.step()
 		objects, discarded := s.objects, s.discarded
-		packed, s.backlog, s.objects, done = s.backlog, packed[:0], nil, len(s.dbs) == 0
+		packed, s.backlog, done = s.backlog, packed[:0], len(s.dbs) == 0
+		s.objects, s.objectBytes = nil, 0
 		s.lock.Unlock()
 		if discarded {
 			return errors.Join(ErrSnapshotClosed, s.write(nil))
@@ -217,7 +259,8 @@ func (s *Snapshot) stream(w io.Writer, writeObject func(savedObject) error) erro
 			return err
 		}
 		s.admitWriters()
-		for _, saved := range objects {
+		for i, saved := range objects {
+			objects[i] = savedObject{}
 			if err := writeObject(saved); err != nil {
 				return err
 			}
@@ -236,19 +279,38 @@ func (s *Snapshot) admitWriters() {
 }
 
 func (s *Snapshot) writeObject(saved savedObject) error {
-	frames := saved.frame
-	err := saved.object.Encode(func(piece []byte) error {
-		if frames = appendFrame(frames, pieceFrame, piece); len(frames) < stepBytes {
+	if saved.huge() {
+		s.takeObjects(false)
+		defer s.takeObjects(true)
+		return saved.encode(s.write)
+	}
+	s.out.Lock()
+	defer s.out.Unlock()
+	return saved.encode(s.writeLocked)
+}
+
+// encode passes the Object's frames to write, which must not keep them.
+func (o savedObject) encode(write func([]byte) error) error {
+	rest, err := o.appendTo(make([]byte, 0, min(o.object.Size(), stepBytes)), stepBytes, write)
+	if err != nil {
+		return err
+	}
+	return write(rest)
+}
+
+// appendTo adds the Object's frames to frames, which it empties into write
+// whenever they reach size.
+func (o savedObject) appendTo(frames []byte, size int, write func([]byte) error) ([]byte, error) {
+	frames = append(frames, o.frame...)
+	err := o.object.Encode(func(piece []byte) error {
+		if frames = appendFrame(frames, pieceFrame, piece); len(frames) < size {
 			return nil
 		}
 		full := frames
 		frames = frames[:0]
-		return s.write(full)
+		return write(full)
 	})
-	if err != nil {
-		return err
-	}
-	return s.write(appendFrame(frames, objectEndFrame, nil))
+	return appendFrame(frames, objectEndFrame, nil), err
 }
 
 // Close ends the snapshot, streamed or not; w is not written after it. Call it

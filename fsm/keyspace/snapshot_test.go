@@ -116,6 +116,26 @@ func TestWritersThatOutrunASnapshotKeepItsBacklogSmall(t *testing.T) {
 	}
 }
 
+func TestASlowSnapshotHoldsFewObjectsThatWereRemoved(t *testing.T) {
+	const keys, size = 400, 50_000
+	f, steps := newFixture(t), 0
+	for i := range keys {
+		f.Replace(keyOf("key:", i), fact{Type: List, content: string(make([]byte, size))}.value(), 0)
+	}
+	digest := f.store.Digest()
+	var snapshot *Snapshot
+	snapshot = beginSnapshot(t, f.store, between(func() {
+		if steps++; steps == 3 {
+			if f.fill("key:", keys, 10, 0); len(snapshot.objects)*size > maxBacklog {
+				t.Errorf("%d objects wait", len(snapshot.objects))
+			}
+		}
+	}))
+	if load(t, streamOf(t, snapshot), epoch).store.Digest() != digest || steps < 3 {
+		t.Errorf("the snapshot differs, after %d steps", steps)
+	}
+}
+
 // fullDisk takes so many bytes.
 type fullDisk int
 
