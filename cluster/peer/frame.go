@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
 // MaxPayload is the largest payload of a message, a call or a reply.
@@ -60,7 +62,7 @@ func readPayload(r io.Reader, size int) (start []byte, err error) {
 			return nil, err
 		}
 	}
-	payload := make([]byte, size)
-	_, err = io.ReadFull(r, payload[copy(payload, start):])
+	payload := wire.Append(make([]byte, 0, size), start)[:size]
+	_, err = io.ReadFull(r, payload[len(start):])
 	return payload, err
 }

@@ -12,6 +12,10 @@ import (
 	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
+// slowestRate, in bytes a second, extends the time for retries of a huge request.
+// One try of it may take longer than the request timeout, with progress all along.
+const slowestRate = 16 << 20
+
 // Ticket is a connection's place in a batch. The connection reuses it, and must
 // leave it alone from submitting it until the wait group is done.
 type Ticket struct {
@@ -213,7 +217,7 @@ func (l *lane) deliver(outcome []byte) {
 // retry sends the batch until a leader answers or time is up. first is the
 // error of the try that failed.
 func (l *lane) retry(first error) {
-	deadline := l.route.router.Deadline(l.sealedAt)
+	deadline := l.route.router.Deadline(l.sealedAt).Add(time.Duration(len(l.request)/slowestRate) * time.Second)
 	uncertain := errors.Is(first, ErrUncertain)
 	for more := true; more; more = l.route.router.pause(deadline) {
 		if l.logged() && !l.prepare(uncertain) {

@@ -2,15 +2,18 @@ package wire
 
 import "runtime"
 
-// pieceBytes is the most that is copied at once. Go cannot interrupt a copy, and
-// the collector stops every goroutine while it waits for one. So copying a value
-// of hundreds of megabytes whole would silence a node for longer than an election
-// timeout.
-const pieceBytes = 4 << 20
+const (
+	// largeBytes is the most that is copied at once, and more goes in pieces. Go cannot
+	// interrupt a copy, and the collector holds up other goroutines while it waits for
+	// one. So copying a huge value whole would silence a node for longer than an
+	// election timeout.
+	largeBytes = 4 << 20
+	pieceBytes = 256 << 10
+)
 
 // Append is append for data that a client may have made huge.
 func Append(dst, data []byte) []byte {
-	if len(dst)+len(data) > pieceBytes {
+	if len(dst)+len(data) > largeBytes {
 		return appendInPieces(Grow(dst, len(data)), data)
 	}
 	return append(dst, data...)
@@ -22,7 +25,7 @@ func AppendLarge(dst, data []byte) []byte { return Append(AppendCount(dst, len(d
 // Grow makes room for n more bytes, and for a little that may follow them.
 func Grow(dst []byte, n int) []byte {
 	if size := len(dst) + n; size > cap(dst) {
-		return appendInPieces(make([]byte, 0, size+len(dst)/4+min(n/8, pieceBytes)), dst)
+		return appendInPieces(make([]byte, 0, size+len(dst)/4+min(n/8, largeBytes)), dst)
 	}
 	return dst
 }

@@ -7,9 +7,9 @@ import (
 )
 
 func TestAppendAgreesWithTheBuiltInAroundThePieceSize(t *testing.T) {
-	data := make([]byte, 3*pieceBytes)
+	data := make([]byte, 3*largeBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	sizes := []int{0, 1, pieceBytes, pieceBytes + 1, len(data)}
+	sizes := []int{0, 1, largeBytes, largeBytes + 1, len(data)}
 	for _, end := range sizes {
 		for _, cut := range sizes {
 			if cut <= end && !bytes.Equal(Append(data[:cut:cut], data[cut:end]), data[:end]) {
