@@ -3,12 +3,12 @@
 package faults
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -287,11 +287,22 @@ func (r *run) flipBit(node *harness.Node, suffixes ...string) string {
 	path := paths[int(r.random.Uint32())%len(paths)]
 	data, err := os.ReadFile(path)
 	check(r.t, err)
-	offset := int(r.random.Uint32()) % len(strings.TrimRight(string(data), "\x00"))
+	offset := int(r.random.Uint32()) % writtenBytes(path, data)
 	data[offset] ^= 1 << r.random.IntN(8)
 	check(r.t, os.WriteFile(path, data, 0o600))
 	r.note("the bit is at offset %d of %s", offset, path)
 	return path
+}
+
+// writtenBytes returns how much of a file is in use. A log segment may be a reused
+// file, with dead records after its own. Those start with the mark in its header,
+// and the last holds no entry.
+func writtenBytes(path string, data []byte) int {
+	if filepath.Ext(path) == ".log" {
+		const markAt, markBytes = 16, 8
+		return bytes.LastIndex(data, data[markAt:markAt+markBytes])
+	}
+	return len(bytes.TrimRight(data, "\x00"))
 }
 
 // join and remove move replicas and slots, and keep the cluster within one node of its first size.
