@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/flotilla-cache/flotilla/cluster/locks"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
@@ -21,12 +22,16 @@ import (
 // attempt is one try at a transaction, under one slot map.
 type attempt struct {
 	*transaction
+	// unit is the one that is executing.
+	*unit
 	id    fsm.TxnID
 	slots *slots.Map
 	now   int64
 	// members are in the order in which they were joined.
 	members []*member
 	request []byte
+	// movedBytes counts the requests and replies of all steps.
+	movedBytes int
 	// exempt lets the steps of the current command run when memory is full.
 	exempt bool
 }
@@ -50,11 +55,31 @@ type work struct {
 	keys []string
 }
 
-// execute locks and runs the program. If its commands need nothing from each
-// other, they travel with the locks.
-func (a *attempt) execute(out *protocol.Outcome) error {
-	p := a.program
+// executeAll executes the first unit, and the others until the attempt has held its
+// locks long enough or has a log record's worth. It returns those that it began.
+func (a *attempt) executeAll(units []*unit) ([]*unit, error) {
 	a.now = clock.Now().UnixMilli()
+	var until time.Time
+	for i, u := range units {
+		if i == 1 {
+			until = time.Now().Add(convoyTime)
+		}
+		if i > 0 && (time.Now().After(until) || a.movedBytes > fsm.RecordBytes) {
+			return units[:i], nil
+		}
+		a.unit, a.exempt = u, false
+		if err := a.execute(); err != nil {
+			return units[:i+1], err
+		}
+	}
+	return units, nil
+}
+
+// execute locks and runs the unit. If its commands need nothing from each
+// other, they travel with the locks.
+func (a *attempt) execute() error {
+	p, out := a.program, a.out
+	out.Reset(p.Version)
 	plan := spread.NewPlan(p.Commands, a.slots)
 	first := a.firstSteps(plan)
 	for _, shard := range slices.Sorted(maps.Keys(first)) {
@@ -79,7 +104,8 @@ func (a *attempt) execute(out *protocol.Outcome) error {
 	return nil
 }
 
-// firstSteps returns, by shard, the steps that take every lock known to be needed.
+// firstSteps returns, by shard, the steps of a plan. Those of an attempt's first
+// unit also take every lock known to be needed.
 func (a *attempt) firstSteps(plan *spread.Plan) map[slots.Shard]*work {
 	steps := map[slots.Shard]*work{}
 	at := func(shard slots.Shard) *work {
@@ -102,6 +128,9 @@ func (a *attempt) firstSteps(plan *spread.Plan) map[slots.Shard]*work {
 			at(a.slots.Shards()[i]).Claim.All = true
 		}
 	}
+	if len(a.members) > 0 {
+		return steps
+	}
 	for key := range a.keys {
 		w := owner(key)
 		w.keys = append(w.keys, key)
@@ -118,11 +147,11 @@ func (a *attempt) firstSteps(plan *spread.Plan) map[slots.Shard]*work {
 	return steps
 }
 
-func (a *attempt) need(key string) {
-	if a.keys == nil {
-		a.keys = map[string]struct{}{}
+func (t *transaction) need(key string) {
+	if t.keys == nil {
+		t.keys = map[string]struct{}{}
 	}
-	a.keys[key] = struct{}{}
+	t.keys[key] = struct{}{}
 }
 
 func (a *attempt) member(shard slots.Shard) (m *member, highest bool) {
@@ -195,6 +224,7 @@ func (a *attempt) step(shard slots.Shard, w *work, version resp.Version) (reply 
 		return nil, program.Stopped(fsm.Unavailable)
 	}
 	m.leader = answer.From
+	a.movedBytes += len(a.request) + len(answer.Body)
 	return a.readStepReply(m, answer.Body)
 }
 

@@ -58,6 +58,7 @@ type Coordinator struct {
 	Config
 	interpreters sync.Pool
 	numbers      atomic.Uint64
+	lines        lines
 
 	mu      sync.Mutex
 	running map[uint64]struct{}
@@ -95,22 +96,44 @@ func (c *Coordinator) Run(p *protocol.Program, serve program.Service, out *proto
 	if out.Reset(p.Version); c.readUnlocked(p, out) {
 		return 0
 	}
-	t := transaction{Coordinator: c, program: p, serve: serve, shared: program.ReadOnly(p.Commands)}
+	u := &unit{program: p, serve: serve, out: out}
+	if c.runInConvoy(u); !u.settled {
+		c.runAlone(u)
+	}
+	return u.faulty
+}
+
+// unit is one client's command, transaction or script.
+type unit struct {
+	program *protocol.Program
+	serve   program.Service
+	out     *protocol.Outcome
+	// settled says that out is final.
+	settled bool
+	faulty  slots.Shard
+}
+
+func (u *unit) fail(stop program.Stopped, faulty slots.Shard) {
+	u.out.Reset(u.program.Version)
+	u.out.Stop, u.faulty, u.settled = fsm.Stop(stop), faulty, true
+}
+
+// runAlone makes attempts until one ends, or a shard has made no progress in time.
+func (c *Coordinator) runAlone(u *unit) {
+	t := transaction{Coordinator: c, shared: program.ReadOnly(u.program.Commands)}
 	var deadline time.Time
 	for {
-		out.Reset(p.Version)
 		began := time.Now()
-		err := t.try(out)
+		_, err := t.try([]*unit{u})
 		var stopped program.Stopped
 		var leaderless errLeaderless
 		if deadline.IsZero() && !errors.Is(err, errConflict) {
 			deadline = c.Router.Deadline(began)
 		}
 		switch {
-		case err == nil:
-			return 0
+		case u.settled:
+			return
 		case errors.Is(err, errConflict):
-			t.conflicts++
 			continue
 		case errors.Is(err, errMoved) && c.Router.AwaitMove(deadline):
 			continue
@@ -119,18 +142,15 @@ func (c *Coordinator) Run(p *protocol.Program, serve program.Service, out *proto
 		case !errors.As(err, &stopped):
 			stopped = program.Stopped(fsm.Unavailable)
 		}
-		out.Reset(p.Version)
-		out.Stop = fsm.Stop(stopped)
-		return t.lastShard
+		u.fail(stopped, t.lastShard)
+		return
 	}
 }
 
 // transaction is what lasts over all attempts.
 type transaction struct {
 	*Coordinator
-	program *protocol.Program
-	serve   program.Service
-	shared  bool
+	shared bool
 
 	// keys are those that attempts have needed, and swept the shards needed whole.
 	keys      map[string]struct{}
@@ -139,29 +159,39 @@ type transaction struct {
 	lastShard slots.Shard
 }
 
-// try makes one attempt, and leaves no lock behind that it can reach.
-func (t *transaction) try(out *protocol.Outcome) error {
+// try makes one attempt, and leaves no lock behind that it can reach. It runs
+// the first unit and as many of the others as fit, and returns those. They are
+// settled if it succeeds. With program.ErrDropped only the last of them is.
+func (t *transaction) try(units []*unit) (ran []*unit, err error) {
 	a := attempt{transaction: t, slots: t.Router.Slots(), id: fsm.TxnID{Node: uint64(t.Links.Self()), Number: t.numbers.Add(1)}}
 	t.setRunning(a.id, true)
 	defer t.setRunning(a.id, false)
-	err := a.execute(out)
-	if err == nil {
-		return a.commit()
-	}
-	a.abort()
-	var refusal refusal
-	switch {
-	case errors.As(err, &refusal):
-		out.Reset(t.program.Version)
-		if out.Refusal = []byte(refusal); !t.program.Atomic {
-			out.Replies.Raw(out.Refusal)
-			out.EndReply()
-			out.Refusal = nil
+	if ran, err = a.executeAll(units); err != nil {
+		a.abort()
+		if errors.Is(err, errConflict) {
+			t.conflicts++
 		}
-		return nil
-	case errors.Is(err, program.ErrDropped):
-		return nil
+		return ran, a.settleIfDropped(err)
 	}
+	err = a.commit()
+	for _, u := range ran {
+		u.settled = err == nil
+	}
+	return ran, err
+}
+
+// settleIfDropped returns program.ErrDropped if err is the unit's whole outcome, and else err.
+func (u *unit) settleIfDropped(err error) error {
+	if refusal, refused := errors.AsType[refusal](err); refused {
+		u.out.Reset(u.program.Version)
+		if u.out.Refusal = []byte(refusal); !u.program.Atomic {
+			u.out.Replies.Raw(u.out.Refusal)
+			u.out.EndReply()
+			u.out.Refusal = nil
+		}
+		err = program.ErrDropped
+	}
+	u.settled = errors.Is(err, program.ErrDropped)
 	return err
 }
 

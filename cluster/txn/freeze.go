@@ -16,8 +16,8 @@ import (
 // succeeds, each of the nodes given to look led its shard all along and had
 // applied every write.
 func (c *Coordinator) Freeze(shards []slots.Shard, look func(leaders map[slots.Shard]peer.NodeID) error) error {
-	t := &transaction{Coordinator: c, program: new(protocol.Program), shared: true}
-	a := attempt{transaction: t, slots: c.Router.Slots(), id: fsm.TxnID{Node: uint64(c.Links.Self()), Number: c.numbers.Add(1)}}
+	t := &transaction{Coordinator: c, shared: true}
+	a := attempt{transaction: t, unit: &unit{program: new(protocol.Program)}, slots: c.Router.Slots(), id: fsm.TxnID{Node: uint64(c.Links.Self()), Number: c.numbers.Add(1)}}
 	c.setRunning(a.id, true)
 	defer c.setRunning(a.id, false)
 	leaders := map[slots.Shard]peer.NodeID{}
