@@ -62,6 +62,9 @@ func (g *Group) back(candidate raft.ServerID) bool {
 // RequestPreVote asks until the pre-vote is granted or this candidacy is over.
 func (t *transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
 	g := t.group
+	if !g.started.Load() {
+		return ErrClosed // the process stalled for a timeout while Raft started
+	}
 	step, deadline := g.timeout/30, g.now()+2*g.timeout
 	wait := step * time.Duration(slices.Index(g.voters(), t.self))
 	for g.pause(wait) && g.now() < deadline && g.raft.State() == raft.Candidate && g.raft.CurrentTerm() < request.Term {
