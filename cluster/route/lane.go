@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -20,6 +21,8 @@ const slowestRate = 16 << 20
 // leave it alone from submitting it until the wait group is done.
 type Ticket struct {
 	Outcome protocol.Outcome
+	// Since, if set, is when a blocking command began. In a batch the oldest goes first.
+	Since   int64
 	encoded []byte
 	done    *sync.WaitGroup
 }
@@ -171,6 +174,9 @@ func (l *lane) seal() bool {
 		return false
 	}
 
+	if l.kind == protocol.Evaluate {
+		slices.SortStableFunc(l.tickets, func(a, b *Ticket) int { return cmp.Compare(a.Since, b.Since) })
+	}
 	if l.logged() && time.Since(l.sealedAt) > protocol.RecordLifetime/2 {
 		// Had the shard closed the session, a failover would leave this batch in doubt.
 		l.header.ID.Session = 0

@@ -176,6 +176,9 @@ func (e *evaluator) runProgram(from peer.NodeID, p *protocol.Program) fsm.Stop {
 			break
 		}
 	}
+	if p.Polite && e.outcome.Wait == nil {
+		e.s.waiters.served(p)
+	}
 	return fsm.Done
 }
 

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -17,9 +18,10 @@ import (
 // ordinary command, so a lost or needless wake-up can delay but never misplace
 // an element.
 //
-// Waiters that take from the same place stand in one queue, oldest first. One of
-// them is awake at a time. When it leaves, the next is woken; when it has found
-// nothing and sleeps again, the queue rests until the key is written.
+// Waiters that take from the same place stand in one queue, oldest first. Each
+// write to the key wakes one more, and so does each that leaves, as a write may
+// bring many elements. Those awake give way to the oldest of them, so they take in
+// order and can share a log entry. A consumer group has one awake at a time.
 type waiters struct {
 	s      *sequencer
 	byID   map[nodeLocalID]*waiter
@@ -54,9 +56,19 @@ type queue struct {
 	key protocol.Key
 	kindOfWait
 	waiters []*waiter
-	// ready says that the key has been written since the last wake-up.
-	ready bool
-	awake *waiter
+	// owed counts the wake-ups that the queue has yet to give.
+	owed int
+	// awake are the waiters that it has woken, oldest first.
+	awake []*waiter
+}
+
+// settle takes w off the list of those awake, and reports whether it was there.
+func (q *queue) settle(w *waiter) bool {
+	at := slices.Index(q.awake, w)
+	if at >= 0 {
+		q.awake = slices.Delete(q.awake, at, at+1)
+	}
+	return at >= 0
 }
 
 type kindOfWait struct {
@@ -146,8 +158,11 @@ func (ws *waiters) putToSleep(w *waiter, c call) {
 		return
 	}
 	for _, q := range w.queues {
-		if q.awake == w {
-			q.awake, ws.stirred = nil, append(ws.stirred, q)
+		if !q.settle(w) {
+			continue
+		}
+		if ws.stirred = append(ws.stirred, q); len(q.awake) > 0 {
+			q.owed++ // or a younger one could take what has come since it looked
 		}
 	}
 }
@@ -173,8 +188,7 @@ func (ws *waiters) drop(id nodeLocalID) {
 	delete(ws.byID, id)
 	for _, q := range w.queues {
 		at := slices.Index(q.waiters, w)
-		if q.waiters = slices.Delete(q.waiters, at, at+1); q.awake == w {
-			q.awake = nil
+		if q.waiters = slices.Delete(q.waiters, at, at+1); q.settle(w) {
 			ws.stir(q)
 		}
 		if len(q.waiters) > 0 {
@@ -205,7 +219,7 @@ func (ws *waiters) dropAbsent() {
 	}
 }
 
-func (ws *waiters) stir(q *queue) { q.ready, ws.stirred = true, append(ws.stirred, q) }
+func (ws *waiters) stir(q *queue) { q.owed, ws.stirred = q.owed+1, append(ws.stirred, q) }
 
 func (ws *waiters) observe(events []keyspace.Event) {
 	for i := 0; i < len(events) && len(ws.queues) > 0; i++ {
@@ -228,44 +242,83 @@ func (ws *waiters) observe(events []keyspace.Event) {
 // serve wakes whoever's turn it is.
 func (ws *waiters) serve() {
 	for _, q := range ws.stirred {
-		if !q.ready || q.awake != nil || len(q.waiters) == 0 {
+		if q.owed == 0 || len(q.waiters) == len(q.awake) || q.group != "" && len(q.awake) > 0 {
 			continue
 		}
-		q.ready = false
 		// A consumer group's reader must also learn that its stream is gone.
 		if t, _ := ws.s.peek(q.key); t != q.valueType && q.group == "" {
-			continue
-		}
-		if q.takes {
-			q.awake = q.waiters[0]
-			ws.wake(q.awake)
-			continue
-		}
-		for _, w := range q.waiters {
-			ws.wake(w)
+			q.owed = 0
+		} else {
+			ws.wakeOwed(q)
 		}
 	}
 	clear(ws.stirred)
 	ws.stirred = ws.stirred[:0]
 }
 
-// areTaking reports whether another client's waiter is on its way to a key that a
-// program would take from. That waiter is the key's oldest, so no two give way to
-// each other.
-func (ws *waiters) areTaking(p *protocol.Program) bool {
-	for i := 0; i < len(p.Commands) && len(ws.queues) > 0; i++ {
-		for k, key := range p.Commands[i].Keys {
-			if key.Mode == command.KeyWrite {
-				continue // the target of a move
-			}
-			for _, q := range ws.queues[protocol.Key{DB: p.DB, Name: string(p.Commands[i].Key(k))}] {
-				if q.awake != nil && q.awake.client != p.Client && q.group == "" {
-					return true
+func (ws *waiters) wakeOwed(q *queue) {
+	if !q.takes {
+		q.owed = 0
+		for _, w := range q.waiters {
+			ws.wake(w)
+		}
+		return
+	}
+	if q.group != "" {
+		q.owed = 1
+	}
+	// Both lists are in one order, so a single pass finds those that sleep.
+	for at, w := range q.waiters {
+		if q.owed == 0 {
+			return
+		}
+		if at == len(q.awake) || q.awake[at] != w {
+			q.owed, q.awake = q.owed-1, slices.Insert(q.awake, at, w)
+			ws.wake(w)
+		}
+	}
+}
+
+// nextInTurn yields, for each key that a program would take from and to which
+// waiters are on their way, the oldest of those and of the program's own client.
+func (ws *waiters) nextInTurn(p *protocol.Program) iter.Seq[*waiter] {
+	return func(yield func(*waiter) bool) {
+		for i := 0; i < len(p.Commands) && len(ws.queues) > 0; i++ {
+			for k, key := range p.Commands[i].Keys {
+				if key.Mode == command.KeyWrite {
+					continue // the target of a move
+				}
+				for _, q := range ws.queues[protocol.Key{DB: p.DB, Name: string(p.Commands[i].Key(k))}] {
+					next := func(w *waiter) bool { return w == q.awake[0] || w.client == p.Client }
+					if len(q.awake) > 0 && q.group == "" && !yield(q.waiters[slices.IndexFunc(q.waiters, next)]) {
+						return
+					}
 				}
 			}
 		}
 	}
+}
+
+// areTaking reports whether an older waiter is on its way to a key that a program
+// would take from. The oldest of all gives way to none.
+func (ws *waiters) areTaking(p *protocol.Program) bool {
+	for w := range ws.nextInTurn(p) {
+		if w.client != p.Client {
+			return true
+		}
+	}
 	return false
+}
+
+// served drops the waiter whose program has just got its reply, so that the next
+// may follow it in the same round.
+func (ws *waiters) served(p *protocol.Program) {
+	for w := range ws.nextInTurn(p) {
+		if w.client == p.Client {
+			ws.drop(w.id)
+			return
+		}
+	}
 }
 
 // sleeping returns the calls that wait for an answer.

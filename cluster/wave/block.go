@@ -49,7 +49,7 @@ type wakeUp struct {
 // the client's next use, or else a wait that the caller must Close.
 func (c *Client) Try(blocking *fsm.Command) ([]byte, *Waiting) {
 	since := clock.Now().UnixNano()
-	out := c.runPolitely(blocking)
+	out := c.runPolitely(blocking, since)
 	if reply := replyOf(out); reply != nil {
 		return reply, nil
 	}
@@ -73,7 +73,10 @@ func (c *Client) Try(blocking *fsm.Command) ([]byte, *Waiting) {
 
 // runPolitely lets older waiters that have been woken go first. A woken command
 // needs it too: it looks at all its keys, not only the one that woke it.
-func (c *Client) runPolitely(blocking *fsm.Command) *protocol.Outcome {
+func (c *Client) runPolitely(blocking *fsm.Command, since int64) *protocol.Outcome {
+	ticket := &c.spare().ticket
+	ticket.Since = since
+	defer func() { ticket.Since = 0 }()
 	p := c.program([]fsm.Command{*blocking})
 	p.Polite = blocking.Spec.Is(command.Write)
 	out := c.runUnit(&p)
@@ -140,7 +143,7 @@ func (w *Waiting) Wait(ctx context.Context, present func() bool, asleep func()) 
 		if ctx.Err() != nil || !present() {
 			return nil
 		}
-		if reply := replyOf(c.runPolitely(&w.command)); reply != nil {
+		if reply := replyOf(c.runPolitely(&w.command, w.waiter.Since)); reply != nil {
 			return reply
 		}
 		w.lineUp()
