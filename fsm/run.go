@@ -22,11 +22,15 @@ type Command struct {
 // NewCommand finds the keys of args, which must fit spec's arity. Their
 // positions go in scratch if it has room.
 func NewCommand(spec *command.Spec, args [][]byte, scratch []command.KeyPos) Command {
-	c := Command{Spec: spec, Args: args, Keys: spec.Keys(args, scratch[:0])}
-	if len(c.Keys) > 0 {
+	c := Command{Spec: spec, Args: args}
+	c.setKeys(spec.Keys(args, scratch[:0]))
+	return c
+}
+
+func (c *Command) setKeys(keys []command.KeyPos) {
+	if c.Keys = keys; len(keys) > 0 {
 		c.Slot = slots.Of(c.Key(0))
 	}
-	return c
 }
 
 // Key returns the command's i-th key.
@@ -49,10 +53,9 @@ func (c *Command) Request(db int, now int64, seed uint64) command.Request {
 	return request
 }
 
-// AppendTo appends the command's encoding. The slot travels with it, which
-// saves each replica a checksum.
+// AppendTo appends the command's encoding.
 func (c *Command) AppendTo(dst []byte) []byte {
-	dst = wire.AppendCount(binary.LittleEndian.AppendUint16(dst, uint16(c.Slot)), len(c.Args))
+	dst = wire.AppendCount(dst, len(c.Args))
 	for _, arg := range c.Args {
 		dst = wire.AppendLarge(dst, arg)
 	}
@@ -130,7 +133,6 @@ func (d *Decoder) Reset() {
 }
 
 func (d *Decoder) decode(in *wire.Reader, c *Command) {
-	c.Slot = (slots.Slot(in.Byte()) | slots.Slot(in.Byte())<<8) % slots.Count
 	firstArg, firstKey := len(d.args), len(d.keys)
 	for range in.Count() {
 		d.args = append(d.args, in.Bytes())
@@ -146,7 +148,7 @@ func (d *Decoder) decode(in *wire.Reader, c *Command) {
 		return
 	}
 	d.keys = c.Spec.Keys(c.Args, d.keys)
-	c.Keys = d.keys[firstKey:]
+	c.setKeys(d.keys[firstKey:])
 }
 
 func readDB(in *wire.Reader) int {
