@@ -20,12 +20,14 @@ type world struct {
 	lastID peer.NodeID
 	// copied counts each slot that a replica receives.
 	copied int
+	// abandoned has the replicas that were turned back before they had a vote.
+	abandoned map[group.ReplicaID]bool
 }
 
 // newWorld makes nodes named a, b, c and so on, in zones with a letter each, and
 // equal shards on the nodes that each word names.
 func newWorld(t testing.TB, zones, shards string) *world {
-	w := &world{t: t, layout: &meta.Layout{Replicas: 3}, seen: Observation{Health: map[peer.NodeID]Health{}}}
+	w := &world{t: t, layout: &meta.Layout{Replicas: 3}, seen: Observation{Health: map[peer.NodeID]Health{}}, abandoned: map[group.ReplicaID]bool{}}
 	for _, zone := range zones {
 		w.join(strings.Trim(string(zone), "-"))
 	}
@@ -97,7 +99,7 @@ type tolerance struct{ nodes, afterZone int }
 func (w *world) tolerance(shard meta.Shard) tolerance {
 	voters, up, inZone, crowd := 0, 0, map[string]int{}, 0
 	for _, replica := range shard.Replicas {
-		if slices.Contains(shard.Joining, replica) {
+		if slices.Contains(shard.Joining, replica) || w.abandoned[replica] {
 			continue
 		}
 		if voters++; w.seen.Health[replica.Node] == Up {
@@ -116,6 +118,11 @@ func (w *world) round(pick func() bool) (active bool) {
 	w.t.Helper()
 	before := w.layout.Clone()
 	active = len(w.plan()) > 0
+	for i, shard := range before.Shards {
+		for _, replica := range shard.Joining {
+			w.abandoned[replica] = slices.Contains(w.layout.Shards[i].Leaving, replica)
+		}
+	}
 	for _, move := range w.layout.Moves {
 		_, old := before.MoveOf(move.From)
 		from, to := w.tolerance(w.layout.Shards[move.From-1]), w.tolerance(w.layout.Shards[move.To-1])
