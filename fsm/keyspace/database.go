@@ -87,7 +87,7 @@ func (d *database) put(key []byte, pos position, e *Entry, u use) (r record, isN
 	var used stamp
 	if old != nil {
 		used = u.after(old.stamp())
-		d.preserve(b, i, pos)
+		d.preserve(b, i, pos, true)
 		d.forget(old, pos)
 	} else {
 		used = u.first()
@@ -167,7 +167,7 @@ func (d *database) remove(key []byte, pos position) {
 	if r == nil {
 		return
 	}
-	d.preserve(b, i, pos)
+	d.preserve(b, i, pos, true)
 	d.forget(r, pos)
 	d.records.Free(b.refs[i])
 	b.clear(i)

@@ -54,20 +54,21 @@ var (
 // flushed databases keep their cursor, and are not freed before it ends.
 //
 // Should writes outrun the stream, the writer that fills the backlog writes it
-// out itself, but for huge Objects. Copying pages on write instead could double
-// the store's memory.
+// out itself. Copying pages on write instead could double the store's memory.
 type Snapshot struct {
 	store *Store
 	lock  sync.Locker
 
 	// The store's lock guards these.
-	dbs         []*database
-	backlog     []byte
-	objects     []savedObject
-	objectBytes int // saved since objects was last emptied or relieved
-	keys        int
-	discarded   bool
-	streaming   bool
+	dbs     []*database
+	backlog []byte
+	objects []savedObject
+	// dropped holds the Objects that writers may write out, and debt how many bytes of them they owe.
+	dropped   []savedObject
+	debt      int
+	keys      int
+	discarded bool
+	streaming bool
 
 	// out is never held while waiting for the store's lock.
 	out struct {
@@ -114,47 +115,56 @@ func (s *Store) BeginSnapshot(lock sync.Locker) (*Snapshot, error) {
 }
 
 // preserve saves an entry that is about to change, if the snapshot needs it.
-func (d *database) preserve(b *bucket, i int, pos position) {
+// dropped says that the value goes whole, so that a clone will be its only holder.
+func (d *database) preserve(b *bucket, i int, pos position, dropped bool) {
 	if !d.snapshot.awaits(pos) || b.saved>>i&1 != 0 {
 		return
 	}
 	b.saved |= 1 << i
 	s := d.snapshot.of
-	s.save(d, d.recordAt(b, i))
-	if s.waitingBytes() > maxBacklog && s.streaming {
-		s.discarded = s.relieve() != nil
+	s.save(d, d.recordAt(b, i), dropped)
+	if len(s.backlog) > maxBacklog && s.streaming {
+		s.discarded = s.write(s.backlog) != nil
+		s.backlog = s.backlog[:0]
 	}
 }
 
-func (s *Snapshot) waitingBytes() int { return len(s.backlog) + s.objectBytes }
-
-// relieve writes out what waits for the stream. It needs the store's write lock.
-func (s *Snapshot) relieve() error {
+// makeRoomFor follows a write of so many new bytes. It writes out twice as many of
+// the dropped Objects that wait, or a cache that evicts faster than the stream
+// goes would hold them beside their successors. Deleting alone costs nothing.
+func (s *Snapshot) makeRoomFor(bytes int) {
+	if len(s.dropped) == 0 || !s.streaming {
+		return
+	}
+	if s.debt = min(s.debt+2*bytes, 2*hugeObjectBytes); s.debt < s.dropped[0].object.Size() {
+		return
+	}
 	s.out.Lock()
 	defer s.out.Unlock()
-	err := s.writeLocked(s.backlog)
-	s.backlog, s.objectBytes = s.backlog[:0], 0
-	if s.out.takesObjects {
-		s.objects = slices.DeleteFunc(s.objects, func(saved savedObject) bool {
-			if !saved.huge() && err == nil {
-				err = saved.encode(s.writeLocked)
-			}
-			return !saved.huge()
-		})
+	for s.out.takesObjects && len(s.dropped) > 0 && s.debt >= s.dropped[0].object.Size() {
+		s.debt -= s.dropped[0].object.Size()
+		s.discarded = s.discarded || s.dropped[0].encode(s.writeLocked) != nil
+		s.dropped[0], s.dropped = savedObject{}, s.dropped[1:]
 	}
-	return err
 }
 
-func (s *Snapshot) save(d *database, r record) {
-	switch key, e := d.decode(r); {
-	case s.discarded:
-	case e.Object == nil:
-		s.backlog = appendItemFrame(s.backlog, packedFrame, d.snapshot.number, key, &e, r.stamp())
-	default:
-		frame := appendItemFrame(nil, objectFrame, d.snapshot.number, key, &e, r.stamp())
-		s.objects = append(s.objects, savedObject{frame, s.store.clone(e.Object)})
-		s.objectBytes += e.Object.Size()
+// save returns the size of the value, if it is an Object.
+func (s *Snapshot) save(d *database, r record, dropped bool) (objectBytes int) {
+	key, e := d.decode(r)
+	if s.discarded {
+		return 0
 	}
+	if e.Object == nil {
+		s.backlog = appendItemFrame(s.backlog, packedFrame, d.snapshot.number, key, &e, r.stamp())
+		return 0
+	}
+	saved := savedObject{appendItemFrame(nil, objectFrame, d.snapshot.number, key, &e, r.stamp()), s.store.clone(e.Object)}
+	if dropped && !saved.huge() {
+		s.dropped = append(s.dropped, saved)
+	} else {
+		s.objects = append(s.objects, saved)
+	}
+	return e.Object.Size()
 }
 
 func appendItemFrame(dst []byte, kind byte, db int, key []byte, e *Entry, used stamp) []byte {
@@ -174,16 +184,16 @@ func (s *Snapshot) step() {
 		return
 	}
 	d := s.dbs[0]
-	cursor, limit := d.snapshot.cursor, s.waitingBytes()+stepBytes
+	cursor, limit := d.snapshot.cursor, len(s.backlog)+stepBytes
 	p, ok := d.seek(cursor)
-	for n := 0; ok && n < stepBuckets && s.waitingBytes() < limit; n++ {
+	for n := 0; ok && n < stepBuckets && len(s.backlog) < limit; n++ {
 		if n%fetchedBuckets == 0 && !s.discarded {
 			d.prefetchFrom(p)
 		}
 		for unsaved := p.used() &^ entrySet(p.saved); unsaved != 0 && !s.discarded; unsaved = unsaved.rest() {
 			// A merge may have put keys from behind the cursor in the first bucket.
 			if n > 0 || d.itemAt(&p, unsaved.first()).pos >= cursor {
-				s.save(d, d.recordAt(p.bucket, unsaved.first()))
+				limit -= s.save(d, d.recordAt(p.bucket, unsaved.first()), false)
 			}
 		}
 		p.saved = 0
@@ -248,9 +258,9 @@ func (s *Snapshot) stream(w io.Writer, writeObject func(savedObject) error) erro
 	for done := false; !done; {
 		s.lock.Lock()
 		s.step()
-		objects, discarded := s.objects, s.discarded
+		objects, discarded := slices.Concat(s.dropped, s.objects), s.discarded
 		packed, s.backlog, done = s.backlog, packed[:0], len(s.dbs) == 0
-		s.objects, s.objectBytes = nil, 0
+		s.objects, s.dropped = nil, nil
 		s.lock.Unlock()
 		if discarded {
 			return errors.Join(ErrSnapshotClosed, s.write(nil))
@@ -329,7 +339,7 @@ func (s *Snapshot) Close() {
 
 // abandon parts the snapshot from its store.
 func (s *Snapshot) abandon() {
-	s.discarded, s.dbs, s.backlog, s.objects = true, nil, nil, nil
+	s.discarded, s.dbs, s.backlog, s.objects, s.dropped = true, nil, nil, nil, nil
 	if s.store.snapshot == s {
 		s.store.snapshot = nil
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -119,15 +121,18 @@ func TestWritersThatOutrunASnapshotKeepItsBacklogSmall(t *testing.T) {
 func TestASlowSnapshotHoldsFewObjectsThatWereRemoved(t *testing.T) {
 	const keys, size = 400, 50_000
 	f, steps := newFixture(t), 0
-	for i := range keys {
-		f.Replace(keyOf("key:", i), fact{Type: List, content: string(make([]byte, size))}.value(), 0)
+	fill := func() {
+		for i := range keys {
+			f.Replace(keyOf("key:", i), fact{Type: List, content: strings.Repeat(strconv.Itoa(steps), size)}.value(), 0)
+		}
 	}
+	fill()
 	digest := f.store.Digest()
 	var snapshot *Snapshot
 	snapshot = beginSnapshot(t, f.store, between(func() {
 		if steps++; steps == 3 {
-			if f.fill("key:", keys, 10, 0); len(snapshot.objects)*size > maxBacklog {
-				t.Errorf("%d objects wait", len(snapshot.objects))
+			if fill(); len(snapshot.objects)+len(snapshot.dropped) > 2 {
+				t.Errorf("%d and %d objects wait", len(snapshot.objects), len(snapshot.dropped))
 			}
 		}
 	}))

@@ -224,7 +224,7 @@ func (s *Store) edit(at address) Entry {
 	if r == nil {
 		return Entry{}
 	}
-	d.preserve(b, i, at.pos)
+	d.preserve(b, i, at.pos, false)
 	_, e := d.decode(r)
 	return e
 }
@@ -236,9 +236,20 @@ func (s *Store) put(at address, e Entry, u use) bool {
 	}
 	d := s.open(at.db)
 	before := d.weight()
+	if s.snapshot != nil {
+		s.snapshot.makeRoomFor(s.newBytes(at, &e))
+	}
 	_, isNew := d.put(at.key, at.pos, &e, u)
 	s.growth += d.weight() - before
 	return isNew
+}
+
+// newBytes returns how much memory a value brings, which is none if it was changed in place.
+func (s *Store) newBytes(at address, e *Entry) int {
+	if e.Object != nil && e.Object != s.find(at, use{}).Object {
+		return e.Object.Size()
+	}
+	return len(e.Packed)
 }
 
 func (s *Store) open(db int) *database {
