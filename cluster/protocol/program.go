@@ -149,8 +149,10 @@ type Waiter struct {
 	Keys  []Key
 	Type  keyspace.Type
 	// Takes says that the command consumes what it finds, so that such waiters
-	// must wake one at a time.
+	// must wake in turn.
 	Takes bool
+	// Crosses says that the command needs several shards.
+	Crosses bool
 	// Group is the consumer group that a stream's reader takes from.
 	Group string
 }
@@ -158,10 +160,10 @@ type Waiter struct {
 // AppendTo appends the waiter's encoding.
 func (w *Waiter) AppendTo(dst []byte) []byte {
 	dst = appendKeys(binary.AppendVarint(binary.AppendUvarint(binary.AppendUvarint(dst, w.ID), w.Client), w.Since), w.Keys)
-	return wire.AppendBytes(wire.AppendBool(append(dst, byte(w.Type)), w.Takes), w.Group)
+	return wire.AppendBytes(wire.AppendBool(wire.AppendBool(append(dst, byte(w.Type)), w.Takes), w.Crosses), w.Group)
 }
 
 // ReadWaiter reads what AppendTo wrote.
 func ReadWaiter(in *wire.Reader) Waiter {
-	return Waiter{in.Uvarint(), in.Uvarint(), in.Varint(), wire.ReadList(in, readKey), keyspace.Type(in.Byte()), in.Bool(), in.Text()}
+	return Waiter{in.Uvarint(), in.Uvarint(), in.Varint(), wire.ReadList(in, readKey), keyspace.Type(in.Byte()), in.Bool(), in.Bool(), in.Text()}
 }

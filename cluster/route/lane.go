@@ -3,6 +3,7 @@ package route
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -21,7 +22,7 @@ const slowestRate = 16 << 20
 // leave it alone from submitting it until the wait group is done.
 type Ticket struct {
 	Outcome protocol.Outcome
-	// Since, if set, is when a blocking command began. In a batch the oldest goes first.
+	// Since, if set, is when a blocking command began. Those go first in a batch, by age.
 	Since   int64
 	encoded []byte
 	done    *sync.WaitGroup
@@ -175,7 +176,9 @@ func (l *lane) seal() bool {
 	}
 
 	if l.kind == protocol.Evaluate {
-		slices.SortStableFunc(l.tickets, func(a, b *Ticket) int { return cmp.Compare(a.Since, b.Since) })
+		slices.SortStableFunc(l.tickets, func(a, b *Ticket) int {
+			return cmp.Compare(cmp.Or(a.Since, math.MaxInt64), cmp.Or(b.Since, math.MaxInt64))
+		})
 	}
 	if l.logged() && time.Since(l.sealedAt) > protocol.RecordLifetime/2 {
 		// Had the shard closed the session, a failover would leave this batch in doubt.

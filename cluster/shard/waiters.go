@@ -21,7 +21,8 @@ import (
 // Waiters that take from the same place stand in one queue, oldest first. Each
 // write to the key wakes one more, and so does each that leaves, as a write may
 // bring many elements. Those awake give way to the oldest of them, so they take in
-// order and can share a log entry. A consumer group has one awake at a time.
+// order and can share a log entry. A consumer group has one awake at a time, and
+// a command across shards, which would only wait for locks, wakes when no other is.
 type waiters struct {
 	s      *sequencer
 	byID   map[nodeLocalID]*waiter
@@ -78,10 +79,11 @@ type kindOfWait struct {
 }
 
 type waiter struct {
-	id     nodeLocalID
-	client uint64
-	since  int64
-	queues []*queue
+	id      nodeLocalID
+	client  uint64
+	since   int64
+	crosses bool
+	queues  []*queue
 	// sleep is the call to answer, or nil while the waiter is awake.
 	sleep   *call
 	wokenAt time.Time
@@ -122,7 +124,7 @@ func (s *sequencer) changeWaiter(c call) {
 
 // join lines a waiter up. A write may have come since it looked.
 func (ws *waiters) join(id nodeLocalID, asked *protocol.Waiter) *waiter {
-	w := &waiter{id: id, client: asked.Client, since: asked.Since, again: !asked.Takes}
+	w := &waiter{id: id, client: asked.Client, since: asked.Since, crosses: asked.Crosses, again: !asked.Takes}
 	ws.byID[id] = w
 	for _, key := range asked.Keys {
 		q := ws.queue(key, kindOfWait{asked.Type, asked.Takes, asked.Group})
@@ -272,15 +274,30 @@ func (ws *waiters) wakeOwed(q *queue) {
 		if q.owed == 0 {
 			return
 		}
-		if at == len(q.awake) || q.awake[at] != w {
-			q.owed, q.awake = q.owed-1, slices.Insert(q.awake, at, w)
-			ws.wake(w)
+		if at < len(q.awake) && q.awake[at] == w {
+			continue
 		}
+		if w.crosses && at > 0 {
+			return
+		}
+		q.owed, q.awake = q.owed-1, slices.Insert(q.awake, at, w)
+		ws.wake(w)
 	}
 }
 
-// nextInTurn yields, for each key that a program would take from and to which
-// waiters are on their way, the oldest of those and of the program's own client.
+// nextInTurn returns the oldest of the waiters that are on their way to the key and
+// of the client's own, or nil if none is on its way. One that is owed a wake-up is.
+func (q *queue) nextInTurn(client uint64) *waiter {
+	switch {
+	case !q.takes || q.group != "" || len(q.awake) == 0 && q.owed == 0:
+		return nil
+	case len(q.awake) == 0:
+		return q.waiters[0]
+	}
+	return q.waiters[slices.IndexFunc(q.waiters, func(w *waiter) bool { return w == q.awake[0] || w.client == client })]
+}
+
+// nextInTurn yields the next of each queue that a program would take from.
 func (ws *waiters) nextInTurn(p *protocol.Program) iter.Seq[*waiter] {
 	return func(yield func(*waiter) bool) {
 		for i := 0; i < len(p.Commands) && len(ws.queues) > 0; i++ {
@@ -289,8 +306,7 @@ func (ws *waiters) nextInTurn(p *protocol.Program) iter.Seq[*waiter] {
 					continue // the target of a move
 				}
 				for _, q := range ws.queues[protocol.Key{DB: p.DB, Name: string(p.Commands[i].Key(k))}] {
-					next := func(w *waiter) bool { return w == q.awake[0] || w.client == p.Client }
-					if len(q.awake) > 0 && q.group == "" && !yield(q.waiters[slices.IndexFunc(q.waiters, next)]) {
+					if w := q.nextInTurn(p.Client); w != nil && !yield(w) {
 						return
 					}
 				}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
 	"github.com/flotilla-cache/flotilla/cluster/route"
+	"github.com/flotilla-cache/flotilla/cluster/spread"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/internal/clock"
@@ -49,7 +50,7 @@ type wakeUp struct {
 // the client's next use, or else a wait that the caller must Close.
 func (c *Client) Try(blocking *fsm.Command) ([]byte, *Waiting) {
 	since := clock.Now().UnixNano()
-	out := c.runPolitely(blocking, since)
+	out := c.runPolitely(blocking, since, func() bool { return true })
 	if reply := replyOf(out); reply != nil {
 		return reply, nil
 	}
@@ -72,8 +73,9 @@ func (c *Client) Try(blocking *fsm.Command) ([]byte, *Waiting) {
 }
 
 // runPolitely lets older waiters that have been woken go first. A woken command
-// needs it too: it looks at all its keys, not only the one that woke it.
-func (c *Client) runPolitely(blocking *fsm.Command, since int64) *protocol.Outcome {
+// needs it too: it looks at all its keys, not only the one that woke it. It returns
+// nil if the command is no longer wanted after giving way.
+func (c *Client) runPolitely(blocking *fsm.Command, since int64, wanted func() bool) *protocol.Outcome {
 	ticket := &c.spare().ticket
 	ticket.Since = since
 	defer func() { ticket.Since = 0 }()
@@ -81,7 +83,9 @@ func (c *Client) runPolitely(blocking *fsm.Command, since int64) *protocol.Outco
 	p.Polite = blocking.Spec.Is(command.Write)
 	out := c.runUnit(&p)
 	for yields := 1; out.Stop == fsm.Yielded; yields++ {
-		time.Sleep(yieldPause)
+		if time.Sleep(yieldPause); !wanted() {
+			return nil
+		}
 		p.Polite = yields < maxYields
 		out = c.runUnit(&p)
 	}
@@ -104,6 +108,8 @@ func (w *Waiting) lineUp() {
 	router := w.client.Router
 	if m := router.Slots(); m != w.slots {
 		w.Close()
+		_, whole := spread.Home(&w.command, m)
+		w.waiter.Crosses = !whole
 		w.slots, w.asleep, w.woken = m, map[slots.Shard]bool{}, make(chan wakeUp, len(m.Shards()))
 	}
 	for shard, keys := range byShard(w.waiter.Keys, w.slots) {
@@ -125,7 +131,7 @@ func (w *Waiting) lineUp() {
 // asks present whether the client is still there to take an element, and after a
 // try that found nothing it calls asleep.
 func (w *Waiting) Wait(ctx context.Context, present func() bool, asleep func()) []byte {
-	c := w.client
+	c, wanted := w.client, func() bool { return ctx.Err() == nil && present() }
 	for {
 		select {
 		case <-ctx.Done():
@@ -140,10 +146,14 @@ func (w *Waiting) Wait(ctx context.Context, present func() bool, asleep func()) 
 				led = c.Router.To(up.shard).AwaitLeader(time.Now().Add(leaderCheckInterval))
 			}
 		}
-		if ctx.Err() != nil || !present() {
+		if !wanted() {
 			return nil
 		}
-		if reply := replyOf(c.runPolitely(&w.command, w.waiter.Since)); reply != nil {
+		out := c.runPolitely(&w.command, w.waiter.Since, wanted)
+		if out == nil {
+			return nil
+		}
+		if reply := replyOf(out); reply != nil {
 			return reply
 		}
 		w.lineUp()
