@@ -17,7 +17,7 @@ func CheckRemoval(layout *meta.Layout, seen Observation, id peer.NodeID) error {
 	// Those that others are leaving need their room first.
 	for shard, holders := range p.holders {
 		for _, other := range holders {
-			if other != leaver && other.Outgoing() {
+			if other != leaver && other.outgoing() {
 				if to := p.bestHost(shard, other); to != nil {
 					p.assign(shard, other, to)
 				}
