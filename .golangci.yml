@@ -62,9 +62,9 @@ linters:
             - {pkg: github.com/flotilla-cache/flotilla/node, desc: imports go downwards}
             - {pkg: github.com/hashicorp, desc: the proxy knows no Raft or gossip}
         unsafe:
-          files: ["$all", "!**/fsm/arena/**"]
+          files: ["$all", "!**/fsm/arena/**", "!**/internal/nonblock/call_linux.go"]
           deny:
-            - {pkg: unsafe, desc: unsafe code lives in fsm/arena}
+            - {pkg: unsafe, desc: unsafe code lives in fsm/arena and in one system call}
   exclusions:
     presets: [std-error-handling]
     rules:

@@ -60,7 +60,7 @@ type Result struct {
 // Reset empties the result, for replies in the given protocol.
 func (r *Result) Reset(version resp.Version) {
 	buf := r.Replies.Buf[:0]
-	if cap(buf) > RoundReplyBytes/4 {
+	if cap(buf) > RoundReplyBytes/2 {
 		buf = nil
 	}
 	*r = Result{Replies: resp.Writer{Buf: buf, Version: version}, Ends: r.Ends[:0]}

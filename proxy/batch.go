@@ -15,6 +15,8 @@ const (
 	maxBatchCommands = 1024
 	// sendBytes of replies are sent without waiting for the pipeline's end.
 	sendBytes = 256 << 10
+	// directBytes is the size from which copying a reply costs more than a write of its own.
+	directBytes = 64 << 10
 	// keptArguments bounds the memory that a connection keeps between requests.
 	keptArguments = 8 * maxBatchCommands
 )
@@ -150,6 +152,10 @@ func (c *conn) runData(commands []fsm.Command) {
 // Reply implements wave.Connection.
 func (c *conn) Reply(cmd *fsm.Command, reply []byte) {
 	c.observed.tally.Note(cmd.Spec, reply)
+	if len(reply) >= directBytes && c.reply == &c.replies && !c.nested {
+		c.check(c.out.SendWith(&c.replies, reply))
+		return
+	}
 	c.reply.Raw(reply)
 	c.sendIfLarge()
 }

@@ -1,5 +1,5 @@
 // Package nonblock writes to a socket without waiting for its peer, so that the
-// goroutine that has the bytes can send them itself.
+// goroutine that has the bytes can send them itself. It also reads from one cheaply.
 package nonblock
 
 import "syscall"
@@ -16,7 +16,7 @@ func NewWriter(conn syscall.Conn) (*Writer, error) {
 	raw, err := conn.SyscallConn()
 	w := &Writer{raw: raw}
 	w.try = func(fd uintptr) bool {
-		if n, _ := syscall.Write(int(fd), w.unsent); n > 0 {
+		if n, _ := write(fd, w.unsent); n > 0 {
 			w.unsent = w.unsent[n:]
 		}
 		return true

@@ -145,6 +145,20 @@ func (o *Output) Send(replies *resp.Writer) error {
 	return o.unlockWithRoom()
 }
 
+// SendWith is Send followed by one more reply, of which it copies only what the
+// socket does not take at once.
+func (o *Output) SendWith(replies *resp.Writer, reply []byte) error {
+	o.mu.Lock()
+	if replies.Buf = o.send(replies.Buf, 0); o.sealer == nil && !o.draining && o.err == nil {
+		unsent := o.direct.Write(reply)
+		o.count(len(reply) - len(unsent))
+		reply = unsent
+	}
+	replies.Raw(reply)
+	replies.Buf = o.send(replies.Buf, 0)
+	return o.unlockWithRoom()
+}
+
 // Release is Send, followed by the held pushes. It ends the Hold.
 func (o *Output) Release(replies *resp.Writer) error {
 	o.mu.Lock()
@@ -224,11 +238,15 @@ func giveBuffer(buf []byte) {
 	}
 }
 
+func (o *Output) count(bytes int) {
+	if o.Sending != nil {
+		o.Sending(bytes)
+	}
+}
+
 // send takes data, and returns an empty buffer to use in its place.
 func (o *Output) send(data []byte, pushBytes int) []byte {
-	if o.Sending != nil {
-		o.Sending(len(data))
-	}
+	o.count(len(data))
 	if o.sealer == nil || len(data) == 0 || o.err != nil {
 		return o.sendRaw(data, pushBytes)
 	}

@@ -4,8 +4,10 @@
 package socket
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"syscall"
 	"time"
@@ -30,18 +32,19 @@ type Socket struct {
 
 // New takes over conn, until Close.
 func New(conn *net.TCPConn, budget *Budget) (*Socket, error) {
-	direct, err := nonblock.NewWriter(conn)
+	direct, writerErr := nonblock.NewWriter(conn)
+	source, readerErr := nonblock.NewReader(conn)
 	s := &Socket{account: account{Budget: budget}}
-	s.In = &Input{conn: conn, source: conn, account: &s.account, buf: make([]byte, minInputBytes)}
+	s.In = &Input{conn: conn, source: source, account: &s.account, buf: make([]byte, minInputBytes)}
 	s.Out = &Output{conn: conn, direct: direct, account: &s.account, progress: make(chan struct{}, 1)}
-	return s, err
+	return s, cmp.Or(writerErr, readerErr)
 }
 
 // Secure runs the TLS handshake, before any other use of the socket.
 func (s *Socket) Secure(config *tls.Config) error {
 	tcp := s.In.conn
 	defer time.AfterFunc(handshakeTimeout, func() { _ = tcp.Close() }).Stop()
-	conn := tls.Server(&nonblock.Spool{Conn: tcp}, config)
+	conn := tls.Server(&nonblock.Spool{Conn: readingFrom{tcp, s.In.source}}, config)
 	if err := conn.Handshake(); err != nil {
 		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 			Refuse(tcp, nil, "ERR this port speaks TLS")
@@ -54,6 +57,14 @@ func (s *Socket) Secure(config *tls.Config) error {
 	s.Out.sealer, _ = nonblock.NewSealer(conn)
 	return nil
 }
+
+// readingFrom is a connection with a quicker Read.
+type readingFrom struct {
+	net.Conn
+	source io.Reader
+}
+
+func (r readingFrom) Read(buf []byte) (int, error) { return r.source.Read(buf) }
 
 // Refuse sends one error reply, under TLS if there is a config, and closes tcp.
 func Refuse(tcp *net.TCPConn, config *tls.Config, reply string) {
