@@ -20,7 +20,7 @@ func TestWritesToOneHotKeyShareCommitsButNotFailures(t *testing.T) {
 		redis.call('RPUSH', KEYS[2], ARGV[1])
 		if ARGV[1] == 'dropped' then redis.call('ID.NEXT', KEYS[1]) end
 		return redis.call('LLEN', KEYS[2])`
-	cluster := harness.StartCluster(t, patient())
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	before := cluster.WaitSettled()
 	keys, conn := before.Keys("sale"), cluster.Nodes[0].Dial()
 	conn.Expect("OK", "SET", keys[0], strconv.Itoa(stock))
@@ -35,7 +35,7 @@ func TestWritesToOneHotKeyShareCommitsButNotFailures(t *testing.T) {
 		running.Go(func() {
 			for range each {
 				reply, err := conn.Do("EVAL", sale, "2", keys[0], keys[1], name)
-				if err != nil && (name != "dropped" || errorCode(err) != "SUSPENDED") {
+				if err != nil && (name != "dropped" || harness.ErrorCode(err) != "SUSPENDED") {
 					t.Errorf("%s got %v", name, err)
 				} else if err == nil && reply.Int > 0 && buyers[reply.Int].Swap(&name) != nil {
 					t.Errorf("item %d was sold twice", reply.Int)

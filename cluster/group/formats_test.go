@@ -38,7 +38,7 @@ func TestFlippedBitInBoltIsReported(t *testing.T) {
 	}
 	for what, data := range damaged {
 		must(t, os.WriteFile(config.boltPath(), data, 0o600))
-		if _, err := Inspect(config); !IsDamage(err) || !strings.Contains(err.Error(), config.boltPath()) {
+		if err := newGroup(config.withDefaults()).openFiles(); !IsDamage(err) || !strings.Contains(err.Error(), config.boltPath()) {
 			t.Errorf("damage to %s gave: %v", what, err)
 		}
 	}

@@ -189,10 +189,6 @@ func TestGrowFromOneVoterAndShrinkBack(t *testing.T) {
 	last := c.nodes[2]
 	c.handOver(last)
 	for _, n := range c.others(last) {
-		c.onLeader("a voter is demoted", func(leader *node) error { return leader.Demote(t.Context(), n.id) })
-		if status := last.Status(); !slices.Equal(status.Nonvoters, []ReplicaID{n.id}) {
-			t.Fatalf("%+v", status)
-		}
 		c.onLeader("it is removed", func(leader *node) error { return leader.Remove(t.Context(), n.id) })
 		must(t, n.Close())
 	}

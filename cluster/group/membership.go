@@ -120,11 +120,6 @@ func (g *Group) Promote(ctx context.Context, id ReplicaID) error {
 	})
 }
 
-// Demote takes a voter's vote away, and goes on replicating to it.
-func (g *Group) Demote(ctx context.Context, id ReplicaID) error {
-	return g.outcome(ctx, func() raft.Future { return g.raft.DemoteVoter(id.server(), 0, g.stallLimit()) })
-}
-
 // Remove takes a replica out of the group. Removing the leader costs an
 // election, so hand over first.
 func (g *Group) Remove(ctx context.Context, id ReplicaID) error {

@@ -3,7 +3,6 @@ package group
 import (
 	"errors"
 	"os"
-	"slices"
 	"sync/atomic"
 	"testing"
 )
@@ -98,38 +97,6 @@ func TestSurvivorCarriesOn(t *testing.T) {
 				}
 				c.converge()
 			})
-		}
-	}
-}
-
-func TestRecoverOffline(t *testing.T) {
-	t.Parallel()
-	for _, kind := range []LogKind{SegmentLog, BoltLog} {
-		c := newCluster(t, 3, 3, realFiles, snapshotEvery(16<<10), func(c *cluster) { c.config.Log = kind })
-		c.writeUntilCompacted(0, c.nodes...)
-		before, survivor := c.converge(), c.nodes[1]
-		config := Config{Group: c.config.Group, Self: survivor.id, Dir: survivor.dir, Log: kind}
-		last := survivor.Status().LastIndex
-		for _, n := range c.nodes {
-			must(t, n.Close())
-		}
-		if stored, err := Inspect(config); err != nil || len(stored.Voters) != 3 || stored.LastIndex < last || stored.LastTerm == 0 {
-			t.Fatalf("%+v, %v", stored, err)
-		}
-		must(t, errors.Join(Recover(config), Recover(config)))
-		if stored, err := Inspect(config); err != nil || !slices.Equal(stored.Voters, []ReplicaID{survivor.id}) {
-			t.Fatalf("%+v, %v", stored, err)
-		}
-		c.start(survivor)
-		c.leader()
-		if state, _ := survivor.ledger.read(); state != before {
-			t.Fatalf("the state %v became %v", before, state)
-		}
-		c.rebuild(c.nodes[0])
-		c.converge()
-		config.Dir = t.TempDir()
-		if err := Recover(config); !errors.Is(err, os.ErrNotExist) {
-			t.Fatalf("recovering from nothing: %v", err)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/hashicorp/raft"
@@ -55,64 +54,4 @@ func (g *Group) secede() error {
 		err = errors.New("the new configuration was rejected")
 	}
 	return err
-}
-
-// Stored is what a replica that is not running has on disk.
-type Stored struct {
-	LastIndex, LastTerm uint64
-	Voters              []ReplicaID // of its latest configuration
-}
-
-// Inspect verifies the log of a replica that is not running, and describes it.
-// Of the config it needs Group, Self, Dir and Log.
-func Inspect(config Config) (stored Stored, err error) {
-	err = offline(config, func(g *Group) error {
-		stored.LastIndex, stored.LastTerm = g.store.last()
-		configuration, err := g.store.latestConfiguration()
-		stored.Voters, _ = bySuffrage(configuration.Servers)
-		return err
-	})
-	return stored, err
-}
-
-// Recover is CarryOn for a replica that is not running. It takes the same config as Inspect.
-func Recover(config Config) error {
-	return offline(config, func(g *Group) error {
-		votes := g.store.votes
-		votes.term += termLeap
-		if err := votes.save(); err != nil {
-			return err
-		}
-		last, _ := g.store.last()
-		return g.store.StoreLog(configurationEntry(last+1, votes.term, config.Self))
-	})
-}
-
-func offline(config Config, use func(*Group) error) error {
-	_, err := os.Stat(config.boltPath())
-	if err == nil {
-		g := newGroup(config.withDefaults())
-		defer g.cancel(ErrClosed)
-		if err = g.openFiles(); err == nil {
-			err = errors.Join(use(g), g.Err(), g.store.close())
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("group %d: %w", config.Group, err)
-	}
-	return nil
-}
-
-func (s *store) latestConfiguration() (raft.Configuration, error) {
-	snapshot := s.group.snapshots.newest()
-	for index, _ := s.last(); index > snapshot.Index; index-- {
-		var entry raft.Log
-		if err := s.read(index, &entry); err != nil {
-			return raft.Configuration{}, err
-		}
-		if entry.Type == raft.LogConfiguration {
-			return decodeConfiguration(entry.Data)
-		}
-	}
-	return snapshot.Configuration, nil
 }

@@ -29,9 +29,6 @@ func (s *store) room(bytes int) error {
 	return nil
 }
 
-// full reports whether the log cannot grow, though it may have some room left.
-func (s *store) full() bool { return s.room(unlimitedRoom) != nil }
-
 // reportRoom writes one line when the log runs out of disk space and one when that passes.
 func (g *Group) reportRoom(wasFull bool) (full bool) {
 	_, err := g.store.log.Room()

@@ -24,7 +24,7 @@ func (c *cluster) fillDisks(nodes ...*node) {
 		eventually(c.t, "the log cannot grow", func() bool {
 			leader, reign := c.leader()
 			leader.ledger.propose(reign, 100)
-			return n.store.full()
+			return n.store.room(unlimitedRoom) != nil
 		})
 	}
 }

@@ -166,20 +166,3 @@ func (ws *watches) within(set *slots.Set) (found []protocol.NodeWatch) {
 	}
 	return found
 }
-
-// forget takes keys out of a watch, which then fails for them.
-func (ws *watches) forget(id nodeLocalID, keys []protocol.Key) {
-	w := ws.byID[id]
-	if w == nil {
-		return
-	}
-	for _, key := range keys {
-		delete(w.keys, key)
-		if delete(ws.byKey[key], w); len(ws.byKey[key]) == 0 {
-			delete(ws.byKey, key)
-		}
-	}
-	if len(w.keys) == 0 {
-		delete(ws.byID, id)
-	}
-}

@@ -1,6 +1,9 @@
 package shard
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
@@ -78,16 +81,26 @@ func (ws *watches) add(id nodeLocalID, keys []protocol.Key, exists func(protocol
 	}
 }
 
-func (ws *watches) drop(id nodeLocalID) {
+// forget takes keys out of a watch, which then fails for them.
+func (ws *watches) forget(id nodeLocalID, keys []protocol.Key) {
 	w := ws.byID[id]
 	if w == nil {
 		return
 	}
-	delete(ws.byID, id)
-	for key := range w.keys {
+	for _, key := range keys {
+		delete(w.keys, key)
 		if delete(ws.byKey[key], w); len(ws.byKey[key]) == 0 {
 			delete(ws.byKey, key)
 		}
+	}
+	if len(w.keys) == 0 {
+		delete(ws.byID, id)
+	}
+}
+
+func (ws *watches) drop(id nodeLocalID) {
+	if w := ws.byID[id]; w != nil {
+		ws.forget(id, slices.Collect(maps.Keys(w.keys)))
 	}
 }
 

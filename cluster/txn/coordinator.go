@@ -163,9 +163,8 @@ type transaction struct {
 // the first unit and as many of the others as fit, and returns those. They are
 // settled if it succeeds. With program.ErrDropped only the last of them is.
 func (t *transaction) try(units []*unit) (ran []*unit, err error) {
-	a := attempt{transaction: t, slots: t.Router.Slots(), id: fsm.TxnID{Node: uint64(t.Links.Self()), Number: t.numbers.Add(1)}}
-	t.setRunning(a.id, true)
-	defer t.setRunning(a.id, false)
+	a := t.begin()
+	defer a.end()
 	if ran, err = a.executeAll(units); err != nil {
 		a.abort()
 		if errors.Is(err, errConflict) {
@@ -200,12 +199,17 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
-func (c *Coordinator) setRunning(id fsm.TxnID, running bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if running {
-		c.running[id.Number] = struct{}{}
-	} else {
-		delete(c.running, id.Number)
-	}
+// begin starts an attempt, of which shards that ask are told that it runs, until its end.
+func (t *transaction) begin() *attempt {
+	id := fsm.TxnID{Node: uint64(t.Links.Self()), Number: t.numbers.Add(1)}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.running[id.Number] = struct{}{}
+	return &attempt{transaction: t, slots: t.Router.Slots(), id: id}
+}
+
+func (a *attempt) end() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.running, a.id.Number)
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/flotilla-cache/flotilla/cluster/locks"
 	"github.com/flotilla-cache/flotilla/cluster/peer"
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
-	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/internal/resp"
 	"github.com/flotilla-cache/flotilla/slots"
 )
@@ -16,10 +15,9 @@ import (
 // succeeds, each of the nodes given to look led its shard all along and had
 // applied every write.
 func (c *Coordinator) Freeze(shards []slots.Shard, look func(leaders map[slots.Shard]peer.NodeID) error) error {
-	t := &transaction{Coordinator: c, shared: true}
-	a := attempt{transaction: t, unit: &unit{program: new(protocol.Program)}, slots: c.Router.Slots(), id: fsm.TxnID{Node: uint64(c.Links.Self()), Number: c.numbers.Add(1)}}
-	c.setRunning(a.id, true)
-	defer c.setRunning(a.id, false)
+	a := (&transaction{Coordinator: c, shared: true}).begin()
+	defer a.end()
+	a.unit = &unit{program: new(protocol.Program)}
 	leaders := map[slots.Shard]peer.NodeID{}
 	for _, shard := range shards {
 		if _, err := a.step(shard, &work{Step: protocol.Step{Claim: locks.Claim{All: true}}}, resp.V2); err != nil {

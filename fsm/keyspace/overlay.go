@@ -60,8 +60,9 @@ func (o *Overlay) Reset(base Space) {
 		l.over, l.flushed = db, false
 		if len(l.keys) > reusedKeys {
 			l.keys = nil
+		} else if len(l.keys) > 0 {
+			clear(l.keys)
 		}
-		clear(l.keys)
 	}
 }
 
@@ -103,6 +104,9 @@ func (o *Overlay) Fold() {
 		if l.flushed {
 			parent.flush(db)
 		}
+		if len(l.keys) == 0 {
+			continue
+		}
 		for key, s := range l.keys {
 			if s.changed {
 				parent.layers[db].add(key, s)
@@ -120,7 +124,7 @@ type Change struct {
 }
 
 // Changes lists the keys written, in order of database and key. It leaves out
-// what FLUSHDB and SWAPDB did, which Rearranged reports.
+// what FLUSHDB and SWAPDB did.
 func (o *Overlay) Changes() iter.Seq[Change] {
 	return func(yield func(Change) bool) {
 		for db := range o.layers {
@@ -135,16 +139,6 @@ func (o *Overlay) Changes() iter.Seq[Change] {
 			}
 		}
 	}
-}
-
-// Rearranged reports whether a database was flushed or swapped.
-func (o *Overlay) Rearranged() bool {
-	for db := range o.layers {
-		if l := &o.layers[db]; l.flushed || l.over != db {
-			return true
-		}
-	}
-	return false
 }
 
 func (l *layer) add(key string, s *shadow) {

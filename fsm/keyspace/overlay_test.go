@@ -52,8 +52,8 @@ func TestChangesBringTheSourceUpToDate(t *testing.T) {
 	o := NewSourceOverlay(testConfig(), source)
 	w.gate.Bind(o, false)
 	w.run(500)
-	if o.Err() != nil || o.Rearranged() {
-		t.Fatal(o.Err(), o.Rearranged())
+	if o.Err() != nil {
+		t.Fatal(o.Err())
 	}
 	for change := range o.Changes() {
 		if f.Begin(change.DB, 1); change.Exists() {

@@ -87,7 +87,7 @@ func TestConnectionsLeaveNothingBehind(t *testing.T) {
 // ask for far more than they get, on any machine, and the test needs little CPU.
 func TestOverloadSlowsClientsDown(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient(3, "--max-client-memory", "128mb", "--log-retention", "4mb"))
+	cluster := harness.StartCluster(t, harness.Patient(3, "--max-client-memory", "128mb", "--log-retention", "4mb"))
 	keys, node, value := cluster.WaitSettled().Keys("key"), cluster.Nodes[0], strings.Repeat("x", 2000)
 	other := node.Dial()
 	var pipeline strings.Builder

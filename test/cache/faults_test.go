@@ -83,7 +83,7 @@ func (d *drawer) drawPipeline(t *testing.T, conn *harness.Conn) error {
 }
 
 func TestNoFaultRepeatsAnId(t *testing.T) {
-	options := patient(3, "--maxmemory", "1mb", "--maxmemory-policy", "allkeys-lru")
+	options := harness.Patient(3, "--maxmemory", "1mb", "--maxmemory-policy", "allkeys-lru")
 	options.Binary = harness.FaultyBinary(t)
 	cluster, plans := harness.NewCluster(t, options), t.TempDir()
 	setClock := func(node *harness.Node, offset time.Duration) {

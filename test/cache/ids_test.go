@@ -11,7 +11,7 @@ import (
 
 func TestIdsThroughAnyNode(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient(3))
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	a, b, names := cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial(), cluster.WaitSettled().Keys("s")
 	for _, name := range names {
 		a.Expect("1", "ID.NEXT", name, "5")
@@ -31,9 +31,9 @@ func TestIdsThroughAnyNode(t *testing.T) {
 	cluster.Kill()
 	cluster.Start()
 	a, b = cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial()
-	expectError(t, b, "ID.RESUME", "ID.NEXT", names[0])
-	expectError(t, b, "ID.RESUME", "EVAL", both, "2", names[0], names[0])
-	expectError(t, b, "ID.RESUME", "EVAL", both, "2", names[0], names[1])
+	b.ExpectError("ID.RESUME", "ID.NEXT", names[0])
+	b.ExpectError("ID.RESUME", "EVAL", both, "2", names[0], names[0])
+	b.ExpectError("ID.RESUME", "EVAL", both, "2", names[0], names[1])
 	b.Expect("100", "ID.RAISE", names[0], "100")
 	a.Expect("OK", "ID.RESUME")
 	b.Expect("101", "ID.NEXT", names[0])
@@ -49,7 +49,7 @@ func TestIdsThroughAnyNode(t *testing.T) {
 		t.Errorf("got %d snowflakes", n)
 	}
 	for _, count := range []string{"0", "100001", "x"} {
-		expectError(t, a, "from 1 to 100000", "ID.SNOWFLAKE", count)
+		a.ExpectError("from 1 to 100000", "ID.SNOWFLAKE", count)
 	}
-	expectError(t, a, "a snowflake is", "ID.DECODE", "1.5e17")
+	a.ExpectError("a snowflake is", "ID.DECODE", "1.5e17")
 }

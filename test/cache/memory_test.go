@@ -22,7 +22,7 @@ func fillKeys(t *testing.T, conn *harness.Conn, prefix string, n int, options ..
 		}
 		check(t, conn.Flush())
 		for range min(100, n-start) {
-			if _, err := conn.Receive(); errorCode(err) == "OOM" {
+			if _, err := conn.Receive(); harness.ErrorCode(err) == "OOM" {
 				refused++
 			} else {
 				check(t, err)
@@ -48,13 +48,6 @@ func countKeys(t *testing.T, conn *harness.Conn, command, prefix string, n int) 
 	return found
 }
 
-func expectError(t *testing.T, conn *harness.Conn, want string, args ...string) {
-	t.Helper()
-	if reply, err := conn.Do(args...); err == nil || !strings.Contains(err.Error(), want) {
-		t.Fatalf("%.80q gave %.80q (%v), want an error with %q", args, harness.Format(reply), err, want)
-	}
-}
-
 // awaitUse waits until every node holds the same keys, in from least to most bytes.
 func awaitUse(t *testing.T, cluster *harness.Cluster, least, most int) {
 	t.Helper()
@@ -71,9 +64,9 @@ func awaitUse(t *testing.T, cluster *harness.Cluster, least, most int) {
 
 func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient(3, "--maxmemory", "2Mi"))
+	cluster := harness.StartCluster(t, harness.Patient(3, "--maxmemory", "2Mi"))
 	conn, keys := cluster.Nodes[0].Dial(), cluster.WaitSettled().Keys("k")
-	setAll(conn, keys, "old")
+	conn.SetAll(keys, "old")
 	conn.Must("RPUSH", "queue", "a", "b")
 	if refused := fillKeys(t, conn, "{one shard}", 3000); refused < 900 || refused > 1100 {
 		t.Fatalf("%d of 3000 kilobytes were refused by a budget of 2 MiB", refused)
@@ -87,7 +80,7 @@ func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
 		{"EVAL", "redis.call('set', KEYS[1], 'new')", "1", a}, {"EVAL", "redis.call('mset', KEYS[1], 1, KEYS[2], 1)", "2", a, b},
 		{"EVAL", "#!lua\n" + drain, "2", "queue", b},
 	} {
-		expectError(t, conn, "OOM command not allowed", words...)
+		conn.ExpectError("OOM command not allowed", words...)
 	}
 	for _, other := range []string{a, b} {
 		conn.Expect("OK", "MULTI")
@@ -97,7 +90,7 @@ func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
 		if _, err := conn.Do("SET", other, "new"); err != nil && strings.Contains(err.Error(), refusal) {
 			refusal = "EXECABORT"
 		}
-		expectError(t, conn, refusal, "EXEC")
+		conn.ExpectError(refusal, "EXEC")
 	}
 	conn.Expect("[old old]", "MGET", a, b)
 	conn.Expect("a", "EVAL", drain, "2", "queue", a)
@@ -108,17 +101,17 @@ func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
 
 	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "1G")
 	cluster.Nodes[1].Dial().Expect("[maxmemory 1000000000]", "CONFIG", "GET", "maxmemory")
-	setAll(conn, keys, "new")
+	conn.SetAll(keys, "new")
 	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "1mb")
 	conn.Expect("OK", "FLUSHALL")
-	setAll(conn, keys, "newer")
+	conn.SetAll(keys, "newer")
 	conn.Expect("2", "ID.NEXT", "orders")
 }
 
 func TestEveryPolicyFitsTheSmallestNode(t *testing.T) {
 	t.Parallel()
 	const budget = 2 << 20
-	cluster := harness.NewCluster(t, patient(3, "--maxmemory", "1gb"))
+	cluster := harness.NewCluster(t, harness.Patient(3, "--maxmemory", "1gb"))
 	cluster.Nodes[2].Start("--maxmemory", "2mb")
 	cluster.Start()
 	harness.Eventually(t, "the budgets to be known", func() error {
@@ -151,7 +144,7 @@ func TestEveryPolicyFitsTheSmallestNode(t *testing.T) {
 
 func TestLockedKeysDoNotMakeACacheFull(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, patient(1, "--shards", "2", "--maxmemory", "1mb", "--maxmemory-policy", "allkeys-lru"))
+	cluster := harness.StartCluster(t, harness.Patient(1, "--shards", "2", "--maxmemory", "1mb", "--maxmemory-policy", "allkeys-lru"))
 	conn := cluster.Nodes[0].Dial()
 	fillKeys(t, conn, "old", 1500)
 	// Each write leaves its shard over the limit, and the next script locks every key.
@@ -167,7 +160,7 @@ func TestAFailoverKeepsTheHotKeys(t *testing.T) {
 	for _, policy := range []string{"allkeys-lru", "allkeys-lfu"} {
 		t.Run(policy, func(t *testing.T) {
 			t.Parallel()
-			cluster := harness.StartCluster(t, patient(3, "--shards", "1", "--maxmemory", "4mb", "--maxmemory-policy", policy))
+			cluster := harness.StartCluster(t, harness.Patient(3, "--shards", "1", "--maxmemory", "4mb", "--maxmemory-policy", policy))
 			leader := cluster.Leader("hot")
 			conn := cluster.Others(leader)[0].Dial()
 			// By their writes, which are all that the log shows, the hot keys are the oldest.
@@ -191,7 +184,7 @@ func TestAFailoverKeepsTheHotKeys(t *testing.T) {
 
 func TestAChangedFlagWinsOverConfigSet(t *testing.T) {
 	t.Parallel()
-	node := harness.NewCluster(t, patient(1)).Nodes[0]
+	node := harness.NewCluster(t, harness.Patient(1)).Nodes[0]
 	start := func(want string, flags ...string) *harness.Conn {
 		t.Helper()
 		if node.Process != nil {
@@ -212,8 +205,8 @@ func TestAChangedFlagWinsOverConfigSet(t *testing.T) {
 	flags := []string{"--maxmemory", "5M", "--maxmemory-policy", "AllKeys-LRU"}
 	conn := start("[maxmemory 5000000 maxmemory-policy allkeys-lru]", flags...)
 	conn.Expect("OK", "CONFIG", "SET", "maxmemory", "6m", "maxmemory-policy", "volatile-ttl")
-	expectError(t, conn, "must be a memory value", "CONFIG", "SET", "maxmemory", "lots")
-	expectError(t, conn, "must be one of the following", "CONFIG", "SET", "maxmemory-policy", "lru")
+	conn.ExpectError("must be a memory value", "CONFIG", "SET", "maxmemory", "lots")
+	conn.ExpectError("must be one of the following", "CONFIG", "SET", "maxmemory-policy", "lru")
 	start("[maxmemory 6000000 maxmemory-policy volatile-ttl]", flags...)
 	flags = slices.Concat(flags, []string{"--maxmemory", "7M"})
 	conn = start("[maxmemory 7000000 maxmemory-policy volatile-ttl]", flags...)

@@ -16,7 +16,7 @@ import (
 func TestSnowflakesStayDistinctThroughIoredis(t *testing.T) {
 	t.Parallel()
 	const each = 20_000
-	cluster := harness.StartCluster(t, harness.Options{Nodes: 3, Flags: []string{"--request-timeout", "60s"}})
+	cluster := harness.StartCluster(t, harness.Patient(3))
 	args := []string{"testdata/snowflakes.js", strconv.Itoa(each)}
 	for _, node := range cluster.Nodes {
 		args = append(args, node.Addr)

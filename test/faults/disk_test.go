@@ -19,17 +19,6 @@ func onThreeNodes() setup {
 	return setup{seed: 1, nodes: 3, workloads: "counters|lists", flags: []string{"--request-timeout", "60s"}}
 }
 
-func awaitLog(node *harness.Node, texts ...string) {
-	for _, text := range texts {
-		node.Await("to log "+text, func() error {
-			if !strings.Contains(node.Log(), text) {
-				return errors.New("it has not")
-			}
-			return nil
-		})
-	}
-}
-
 func TestPowerLossOnAllNodes(t *testing.T) {
 	t.Parallel()
 	underLoad(t, onThreeNodes(), func(r *run) {
@@ -59,7 +48,7 @@ func TestDamagedReplicaSaysSoAndIsRebuilt(t *testing.T) {
 				r.WaitSettled()
 			}
 			r.start(node)
-			awaitLog(node, path+" is damaged")
+			node.AwaitLog(path+" is damaged", 1)
 			r.WaitSettled()
 		}
 		r.Nodes[2].Kill() // the two rebuilt replicas must now serve
@@ -87,7 +76,7 @@ func TestFailingAndHungDisksAreOnlyAPause(t *testing.T) {
 			r.awaitTakeOver(node)
 			r.advance()
 			if disk == fault.Failing {
-				awaitLog(node, "input/output error")
+				node.AwaitLog("input/output error", 1)
 			}
 			r.setDisk(fault.Healthy, node)
 			r.WaitSettled()
@@ -114,7 +103,7 @@ func TestFullDisksRefuseWritesServeReadsAndRecover(t *testing.T) {
 		}
 	}
 	for _, node := range f.Nodes {
-		awaitLog(node, "no space left on device")
+		node.AwaitLog("no space left on device", 1)
 		f.setClock(node, time.Hour)
 	}
 	for _, words := range []command{{"MSET", kept[0], "x", kept[1], "y"}, {"RENAME", kept[0], kept[1]}, {"EVAL", "return redis.call('DEL', KEYS[1])", "1", kept[0]}} {
@@ -161,7 +150,7 @@ func TestDisksThatFillUnderLoadLoseNothing(t *testing.T) {
 		for range 40 { // more than is left of any log
 			check(t, r.writeEverywhere(r.Nodes[0], status, 4<<10))
 		}
-		awaitLog(r.Nodes[1], "no space left on device")
+		r.Nodes[1].AwaitLog("no space left on device", 1)
 		r.advance()
 		r.setDisk(fault.Full, r.Nodes...)
 		harness.Eventually(t, "the load to be refused", func() error {

@@ -31,10 +31,9 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// startCluster gives a request timeout that a busy machine cannot reach.
 func startCluster(t *testing.T, nodes int, flags ...string) *harness.Cluster {
 	t.Helper()
-	return harness.StartCluster(t, harness.Options{Nodes: nodes, Flags: append([]string{"--request-timeout", "60s"}, flags...)})
+	return harness.StartCluster(t, harness.Patient(nodes, flags...))
 }
 
 // startShards returns one node that has three shards.

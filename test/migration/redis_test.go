@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -122,6 +123,28 @@ func startChurn(t *testing.T, conn *harness.Conn) (advance, stop func()) {
 	}, stop
 }
 
+// timeWrites keeps setting a key to what fill gave it, and logs how long that takes during work.
+func timeWrites(t *testing.T, conn *harness.Conn, work func()) {
+	var running sync.WaitGroup
+	var stopped atomic.Bool
+	defer running.Wait()
+	defer stopped.Store(true)
+	running.Go(func() {
+		var waits []time.Duration
+		for len(waits) == 0 || !stopped.Load() {
+			began := time.Now()
+			if _, err := conn.Do("SET", "key:30", "30"); err != nil {
+				t.Error(err)
+				return
+			}
+			waits = append(waits, time.Since(began))
+		}
+		slices.Sort(waits)
+		t.Logf("%d writes meanwhile: the median took %v, and the longest %v", len(waits), waits[len(waits)/2], waits[len(waits)-1])
+	})
+	work()
+}
+
 func TestFromLiveRedisThroughABackupBackToRedis(t *testing.T) {
 	t.Parallel()
 	redis := startServer(t, findRedis(t), "--repl-backlog-size", "64mb")
@@ -144,7 +167,7 @@ func TestFromLiveRedisThroughABackupBackToRedis(t *testing.T) {
 	want.expectIn(t, "the first cluster", first.Nodes[1].Dial())
 
 	path := filepath.Join(t.TempDir(), "backup.rdb")
-	flotilla(t, 0, first.Nodes[2], "backup", path)
+	timeWrites(t, first.Nodes[0].Dial(), func() { flotilla(t, 0, first.Nodes[2], "backup", path) })
 	first.Kill()
 	second := startCluster(t, 3, "--shards", "5").Nodes[0]
 	flotilla(t, 0, second, "import", path)

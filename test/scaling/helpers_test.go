@@ -107,12 +107,3 @@ func wipe(t *testing.T, node *harness.Node) {
 	node.Kill()
 	check(t, os.RemoveAll(node.Dir))
 }
-
-func awaitLog(node *harness.Node, phrase string) {
-	node.Await("to log "+phrase, func() error {
-		if !strings.Contains(node.Log(), phrase) {
-			return os.ErrNotExist
-		}
-		return nil
-	})
-}
