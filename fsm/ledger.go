@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"encoding/binary"
 	"iter"
 	"maps"
@@ -111,6 +112,24 @@ func (l ledger) clone() ledger {
 	l.Sessions, l.Prepared, l.Committed = maps.Clone(l.Sessions), maps.Clone(l.Prepared), maps.Clone(l.Committed)
 	l.Pieces = slices.Clone(l.Pieces)
 	return l
+}
+
+// replaceBlobs passes each of the byte strings that clients may have made huge
+// through replace, in a fixed order.
+func (l *ledger) replaceBlobs(replace func([]byte) []byte) {
+	for i, piece := range l.Pieces {
+		l.Pieces[i] = replace(piece)
+	}
+	for _, id := range slices.Sorted(maps.Keys(l.Sessions)) {
+		l.Sessions[id] = Session{l.Sessions[id].Sequence, replace(l.Sessions[id].Outcome)}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(l.Prepared), func(a, b TxnID) int {
+		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Number, b.Number))
+	}) {
+		part := l.Prepared[id]
+		part.Effects = replace(part.Effects)
+		l.Prepared[id] = part
+	}
 }
 
 // isNew reports whether a batch belongs to an open session and has not run.

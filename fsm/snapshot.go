@@ -5,14 +5,19 @@ import (
 	"encoding/gob"
 	"fmt"
 	"io"
+	"iter"
+	"slices"
 	"sync"
 
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
+	"github.com/flotilla-cache/flotilla/internal/wire"
 )
 
-// A snapshot is a version byte, the ledger in gob, the keyspace's stream, and in
-// gob the frames of any value that has half arrived, up to an empty one.
+// A snapshot is a version byte, the ledger in gob, each of the ledger's blobs, the
+// keyspace's stream, and the frames of any value that has half arrived. Blobs and
+// frames may be huge, and gob copies a message whole. So they go as pieces in gob,
+// up to an empty one.
 const snapshotVersion = 1
 
 // Snapshot is the state at one entry, while later ones apply.
@@ -43,18 +48,59 @@ func (s *Snapshot) Stream(w io.Writer) error {
 		return err
 	}
 	encoder := gob.NewEncoder(w)
+	var blobs [][]byte
+	s.ledger.replaceBlobs(func(blob []byte) []byte {
+		blobs = append(blobs, blob)
+		return nil
+	})
 	if err := encoder.Encode(&s.ledger); err != nil {
 		return err
+	}
+	for _, blob := range blobs {
+		if err := encodePieces(encoder, slices.Chunk(blob, RecordBytes)); err != nil {
+			return err
+		}
 	}
 	if err := s.keys.Stream(w); err != nil {
 		return err
 	}
-	for _, frames := range append(s.unfinished, nil) {
-		if err := encoder.Encode(frames); err != nil {
+	return encodePieces(encoder, slices.Values(s.unfinished))
+}
+
+func encodePieces(encoder *gob.Encoder, pieces iter.Seq[[]byte]) error {
+	for piece := range pieces {
+		if err := encoder.Encode(piece); err != nil {
 			return err
 		}
 	}
-	return nil
+	return encoder.Encode([]byte(nil))
+}
+
+func decodePieces(decoder *gob.Decoder, add func(piece []byte) error) error {
+	for {
+		var piece []byte
+		if err := decoder.Decode(&piece); err != nil || len(piece) == 0 {
+			return err
+		}
+		if err := add(piece); err != nil {
+			return err
+		}
+	}
+}
+
+func decodeLedger(decoder *gob.Decoder) (ledger, error) {
+	l := newLedger(nil)
+	err := decoder.Decode(&l)
+	l.replaceBlobs(func([]byte) (blob []byte) {
+		if err == nil {
+			err = decodePieces(decoder, func(piece []byte) error {
+				blob = wire.Append(blob, piece)
+				return nil
+			})
+		}
+		return blob
+	})
+	return l, err
 }
 
 // Close ends the snapshot, streamed or not. The caller does not hold the lock.
@@ -70,9 +116,9 @@ func Load(table *command.Table, seed uint64, r io.Reader, now int64) (*Machine, 
 	if version != snapshotVersion {
 		return nil, fmt.Errorf("a snapshot has format %d, and this release reads format %d", version, snapshotVersion)
 	}
-	l := newLedger(nil)
 	decoder := gob.NewDecoder(in)
-	if err := decoder.Decode(&l); err != nil {
+	l, err := decodeLedger(decoder)
+	if err != nil {
 		return nil, fmt.Errorf("read snapshot: %w", err)
 	}
 	m := newMachine(table, seed, l)

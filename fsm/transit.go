@@ -209,18 +209,12 @@ func (m *Machine) resumeTransit(unfinished *gob.Decoder) error {
 	if m.ledger.Transit.Stage == Receiving {
 		m.arrival = m.store.Arrive()
 	}
-	for {
-		var frames []byte
-		if err := unfinished.Decode(&frames); err != nil || len(frames) == 0 {
-			return err
-		}
+	return decodePieces(unfinished, func(frames []byte) error {
 		if m.arrival == nil {
 			return wire.ErrMalformed
 		}
-		if err := m.arrival.Add(frames); err != nil {
-			return err
-		}
-	}
+		return m.arrival.Add(frames)
+	})
 }
 
 // spoilMoves follows a command that changed something and names no key.
