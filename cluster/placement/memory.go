@@ -19,7 +19,7 @@ const overshoot = 1.01
 // nothing is evicted: there a node beyond its budget stops the writes of all its shards.
 type Memory struct {
 	Shards map[slots.Shard]int64
-	// Budgets has zero for a node that cannot be judged yet. It gets no replica.
+	// Budgets has zero for a node that cannot be judged yet. No repair goes to it.
 	Budgets map[peer.NodeID]int64
 }
 

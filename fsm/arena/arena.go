@@ -1,6 +1,6 @@
 // Package arena allocates small cells outside the Go heap, where the garbage
 // collector would double their cost, and names them by 32-bit references. It
-// holds all of Flotilla's unsafe code.
+// holds all of the engine's unsafe code.
 //
 // Memory is mapped in regions and cut into pages, each of which holds cells of
 // one size class. A cell must hold no Go pointer, and its bytes must not be
