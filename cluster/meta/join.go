@@ -117,10 +117,8 @@ func (c *Cluster) enter(ctx context.Context) (*State, error) {
 		if wait.quick {
 			pause = quickRetry
 		}
-		select {
-		case <-ctx.Done():
+		if sleep(ctx, pause); ctx.Err() != nil {
 			return nil, fmt.Errorf("%w while waiting to become a member: %s", ctx.Err(), wait.reason)
-		case <-time.After(pause):
 		}
 	}
 }

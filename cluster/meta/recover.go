@@ -141,10 +141,8 @@ func (c *Cluster) meetSurvivors(ctx context.Context) error {
 			c.log.Warn("waiting for the other survivors; each must be started after `flotilla recover` with the same --survivors", "missing", missing)
 			notice = time.Now().Add(nextWaitNotice)
 		}
-		select {
-		case <-ctx.Done():
+		if sleep(ctx, slowRetry); ctx.Err() != nil {
 			return fmt.Errorf("%w while waiting for the survivors %v", ctx.Err(), missing)
-		case <-time.After(slowRetry):
 		}
 	}
 	if err := os.RemoveAll(c.dir.file(groupFolder)); err != nil {

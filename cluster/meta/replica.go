@@ -141,7 +141,7 @@ func (c *Cluster) fetchState(ctx context.Context) error {
 		for _, contact := range c.dir.identity.Peers {
 			addresses = append(addresses, contact.Address)
 		}
-		self := c.applicant() // a member's application changes nothing
+		self := c.applicant() // changes nothing while it is a member
 		reply, err := c.ask(ctx, addresses[rand.IntN(len(addresses))], question{Admit: &self}, welcomeTimeout)
 		if err != nil || reply.Cluster != c.dir.identity.Cluster {
 			continue
