@@ -23,9 +23,12 @@ func (c *conn) runBlocking(cmd *fsm.Command) {
 	if c.tracking.tracker != nil {
 		defer c.trackReads([]fsm.Command{*cmd})()
 	}
-	reply, waiting := c.data.Try(cmd)
-	if waiting == nil {
+	reply, waiting := c.data.Try(cmd, func() bool { return !c.in.Abandoned() })
+	if reply != nil {
 		c.Reply(cmd, reply)
+		return
+	} else if waiting == nil {
+		c.closing = true
 		return
 	}
 	reply, cause := c.wait(cmd, waiting)

@@ -47,10 +47,14 @@ type wakeUp struct {
 }
 
 // Try runs a blocking command once. It returns its reply, which is valid until
-// the client's next use, or else a wait that the caller must Close.
-func (c *Client) Try(blocking *fsm.Command) ([]byte, *Waiting) {
+// the client's next use, or else a wait that the caller must Close. It returns
+// neither if the client is no longer present after giving way to older waiters.
+func (c *Client) Try(blocking *fsm.Command, present func() bool) ([]byte, *Waiting) {
 	since := clock.Now().UnixNano()
-	out := c.runPolitely(blocking, since, func() bool { return true })
+	out := c.runPolitely(blocking, since, present)
+	if out == nil {
+		return nil, nil
+	}
 	if reply := replyOf(out); reply != nil {
 		return reply, nil
 	}
