@@ -9,7 +9,6 @@ package fsm
 
 import (
 	"fmt"
-	"runtime"
 
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/fsm/keyspace"
@@ -132,12 +131,7 @@ func (m *Machine) assemble(kind recordKind, data []byte) []byte {
 	case kind == middlePiece:
 		m.ledger.Pieces = append(pieces, data) //nolint:gocritic // the field was cleared above
 	case kind == lastPiece:
-		entry := make([]byte, 0, len(pieces)*RecordBytes+len(data))
-		for _, piece := range pieces {
-			entry = append(entry, piece...)
-			runtime.Gosched()
-		}
-		return append(entry, data...)
+		return wire.Join(append(pieces, data))
 	}
 	return nil
 }

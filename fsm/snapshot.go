@@ -91,14 +91,15 @@ func decodePieces(decoder *gob.Decoder, add func(piece []byte) error) error {
 func decodeLedger(decoder *gob.Decoder) (ledger, error) {
 	l := newLedger(nil)
 	err := decoder.Decode(&l)
-	l.replaceBlobs(func([]byte) (blob []byte) {
+	l.replaceBlobs(func([]byte) []byte {
+		var pieces [][]byte
 		if err == nil {
 			err = decodePieces(decoder, func(piece []byte) error {
-				blob = wire.Append(blob, piece)
+				pieces = append(pieces, piece)
 				return nil
 			})
 		}
-		return blob
+		return wire.Join(pieces)
 	})
 	return l, err
 }

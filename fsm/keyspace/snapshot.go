@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/flotilla-cache/flotilla/internal/wire"
@@ -129,7 +128,7 @@ func (d *database) preserve(b *bucket, i int, pos position, dropped bool) {
 	}
 }
 
-// makeRoomFor follows a write of so many new bytes. It writes out twice as many of
+// makeRoomFor precedes a write of so many new bytes. It writes out twice as many of
 // the dropped Objects that wait, or a cache that evicts faster than the stream
 // goes would hold them beside their successors. Deleting alone costs nothing.
 func (s *Snapshot) makeRoomFor(bytes int) {
@@ -142,9 +141,9 @@ func (s *Snapshot) makeRoomFor(bytes int) {
 	s.out.Lock()
 	defer s.out.Unlock()
 	for s.out.takesObjects && len(s.dropped) > 0 && s.debt >= s.dropped[0].object.Size() {
-		s.debt -= s.dropped[0].object.Size()
-		s.discarded = s.discarded || s.dropped[0].encode(s.writeLocked) != nil
-		s.dropped[0], s.dropped = savedObject{}, s.dropped[1:]
+		oldest := s.takeDropped()
+		s.debt -= oldest.object.Size()
+		s.discarded = s.discarded || oldest.encode(s.writeLocked) != nil
 	}
 }
 
@@ -258,9 +257,8 @@ func (s *Snapshot) stream(w io.Writer, writeObject func(savedObject) error) erro
 	for done := false; !done; {
 		s.lock.Lock()
 		s.step()
-		objects, discarded := slices.Concat(s.dropped, s.objects), s.discarded
-		packed, s.backlog, done = s.backlog, packed[:0], len(s.dbs) == 0
-		s.objects, s.dropped = nil, nil
+		objects, discarded := s.takeWaiting(), s.discarded
+		packed, s.backlog, done = s.backlog, packed[:0], len(s.dbs) == 0 && len(s.dropped) == 0
 		s.lock.Unlock()
 		if discarded {
 			return errors.Join(ErrSnapshotClosed, s.write(nil))
@@ -277,6 +275,21 @@ func (s *Snapshot) stream(w io.Writer, writeObject func(savedObject) error) erro
 		}
 	}
 	return s.write(appendFrame(nil, endFrame, binary.AppendUvarint(nil, uint64(s.keys))))
+}
+
+// takeWaiting leaves most dropped Objects where writers can reach them. It needs the store's lock.
+func (s *Snapshot) takeWaiting() (taken []savedObject) {
+	taken, s.objects = s.objects, nil
+	for bytes := 0; len(s.dropped) > 0 && bytes < stepBytes; bytes += taken[len(taken)-1].object.Size() {
+		taken = append(taken, s.takeDropped())
+	}
+	return taken
+}
+
+func (s *Snapshot) takeDropped() (oldest savedObject) {
+	oldest, s.dropped[0] = s.dropped[0], savedObject{}
+	s.dropped = s.dropped[1:]
+	return oldest
 }
 
 // admitWriters lets writers empty the backlog, once the version byte is out.

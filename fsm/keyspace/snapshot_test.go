@@ -130,13 +130,18 @@ func TestASlowSnapshotHoldsFewObjectsThatWereRemoved(t *testing.T) {
 	digest := f.store.Digest()
 	var snapshot *Snapshot
 	snapshot = beginSnapshot(t, f.store, between(func() {
-		if steps++; steps == 3 {
+		switch steps++; steps {
+		case 3:
+			for i := range keys {
+				f.Remove(keyOf("key:", i))
+			}
+		case 5:
 			if fill(); len(snapshot.objects)+len(snapshot.dropped) > 2 {
 				t.Errorf("%d and %d objects wait", len(snapshot.objects), len(snapshot.dropped))
 			}
 		}
 	}))
-	if load(t, streamOf(t, snapshot), epoch).store.Digest() != digest || steps < 3 {
+	if load(t, streamOf(t, snapshot), epoch).store.Digest() != digest || steps < 5 {
 		t.Errorf("the snapshot differs, after %d steps", steps)
 	}
 }

@@ -244,7 +244,7 @@ func (s *Store) put(at address, e Entry, u use) bool {
 	return isNew
 }
 
-// newBytes returns how much memory a value brings, which is none if it was changed in place.
+// newBytes returns how much memory a value brings, which is none for an Object changed in place.
 func (s *Store) newBytes(at address, e *Entry) int {
 	if e.Object != nil && e.Object != s.find(at, use{}).Object {
 		return e.Object.Size()

@@ -4,6 +4,9 @@ package nonblock
 
 import "syscall"
 
+// maxCallBytes keeps one system call short, as nothing can interrupt it.
+const maxCallBytes = 256 << 10
+
 // Writer writes to one socket, for one goroutine at a time.
 type Writer struct {
 	raw    syscall.RawConn
@@ -16,8 +19,9 @@ func NewWriter(conn syscall.Conn) (*Writer, error) {
 	raw, err := conn.SyscallConn()
 	w := &Writer{raw: raw}
 	w.try = func(fd uintptr) bool {
-		if n, _ := write(fd, w.unsent); n > 0 {
-			w.unsent = w.unsent[n:]
+		for n := maxCallBytes; n == maxCallBytes && len(w.unsent) > 0; {
+			n, _ = write(fd, w.unsent[:min(len(w.unsent), maxCallBytes)])
+			w.unsent = w.unsent[max(n, 0):]
 		}
 		return true
 	}

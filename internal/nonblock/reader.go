@@ -7,9 +7,6 @@ import (
 	"syscall"
 )
 
-// maxReadBytes keeps one call short, as nothing can interrupt it.
-const maxReadBytes = 256 << 10
-
 // Reader reads from one socket as its Read does, deadlines included, at less cost.
 // It is for one goroutine at a time.
 type Reader struct {
@@ -32,7 +29,7 @@ func NewReader(conn syscall.Conn) (*Reader, error) {
 }
 
 func (r *Reader) Read(buf []byte) (int, error) {
-	r.buf = buf[:min(len(buf), maxReadBytes)]
+	r.buf = buf[:min(len(buf), maxCallBytes)]
 	err := r.raw.Read(r.try)
 	switch r.buf = nil; {
 	case err != nil:

@@ -22,6 +22,22 @@ func Append(dst, data []byte) []byte {
 // AppendLarge is AppendBytes for such data.
 func AppendLarge(dst, data []byte) []byte { return Append(AppendCount(dst, len(data)), data) }
 
+// Join concatenates the pieces of such data. It returns nil if there are none.
+func Join(pieces [][]byte) []byte {
+	if len(pieces) == 0 {
+		return nil
+	}
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	whole := make([]byte, 0, size)
+	for _, piece := range pieces {
+		whole = appendInPieces(whole, piece)
+	}
+	return whole
+}
+
 // Grow makes room for n more bytes, and for a little that may follow them.
 func Grow(dst []byte, n int) []byte {
 	if size := len(dst) + n; size > cap(dst) {
