@@ -107,8 +107,12 @@ func TestCallOutcomes(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := a.Call(ctx, 2, kindTest, nil); !errors.Is(err, context.Canceled) || len(a.session(2).calls) != 0 {
-		t.Errorf("a cancelled call gave %v, or is still pending", err)
+	_, err := a.Call(ctx, 2, kindTest, nil)
+	s := a.session(2)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !errors.Is(err, context.Canceled) || len(s.calls) != 0 {
+		t.Errorf("a cancelled call gave %v, and %d are pending", err, len(s.calls))
 	}
 }
 
