@@ -26,6 +26,7 @@ const (
 type batch struct {
 	commands []fsm.Command
 	kind     batchKind
+	series   series
 
 	args     [][]byte
 	keys     []command.KeyPos
@@ -42,6 +43,8 @@ const (
 	dataBatch
 	publishBatch
 	snowflakeBatch
+	// execBatch has its commands in the series.
+	execBatch
 )
 
 func batchKindOf(cmd *fsm.Command) batchKind {
@@ -115,6 +118,10 @@ func (c *conn) atEase() bool {
 
 func (c *conn) runBatch() {
 	b := &c.batch
+	if b.kind == execBatch {
+		c.runSeries()
+		return
+	}
 	commands := b.commands
 	if b.commands = commands[:0]; len(commands) == 0 || !c.begin(commands) {
 		return

@@ -48,7 +48,10 @@ func rebind(handlers []handler, table *command.Table, named map[string]handler) 
 
 // runAlone runs a command after the batch, or gives the error of its lookup.
 func (c *conn) runAlone(cmd *fsm.Command, err error) {
-	if c.runBatch(); isWebRequest(cmd.Args[0]) {
+	if err != nil || !c.continuesSeries(cmd.Spec) {
+		c.runBatch()
+	}
+	if isWebRequest(cmd.Args[0]) {
 		c.turnAway("HTTP")
 	}
 	if c.closing {
@@ -66,6 +69,8 @@ func (c *conn) runAlone(cmd *fsm.Command, err error) {
 		c.refuse(cmd.Spec, err)
 	case c.multi.open && !endsQueuing(cmd.Spec):
 		c.enqueue(cmd)
+	case c.joinsSeries(cmd):
+		c.addToSeries(cmd.Spec)
 	default:
 		c.runNow(cmd)
 	}
@@ -81,6 +86,7 @@ func (c *conn) runNow(cmd *fsm.Command) {
 	alone := []fsm.Command{*cmd}
 	work := alone
 	if cmd.Spec.Name == "exec" {
+		c.runBatch() // the series that it could not join
 		work = c.multi.queued
 	}
 	if !c.begin(work) {

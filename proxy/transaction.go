@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/flotilla-cache/flotilla/cluster/program"
+	"github.com/flotilla-cache/flotilla/cluster/wave"
 	"github.com/flotilla-cache/flotilla/fsm"
 	"github.com/flotilla-cache/flotilla/fsm/command"
 	"github.com/flotilla-cache/flotilla/internal/resp"
@@ -126,17 +127,19 @@ func (c *conn) exec(*fsm.Command) error {
 		defer c.trackReads(atomic)()
 		defer c.gatherBroadcasts()()
 	}
-	outcome := c.data.Exec(atomic)
-	if len(outcome.Refusal) > 0 {
-		c.reply.Raw(outcome.Refusal)
-		return nil
+	ended := c.data.Exec(atomic)
+	if len(ended.Refusal) == 0 {
+		c.tellMonitors(t.queued)
 	}
-	c.tellMonitors(t.queued)
-	c.writeExecReply(t.queued, refusals, &outcome.Result)
+	c.writeExecReply(t.queued, refusals, ended)
 	return nil
 }
 
-func (c *conn) writeExecReply(queued []fsm.Command, refusals map[int]error, committed *fsm.Result) {
+func (c *conn) writeExecReply(queued []fsm.Command, refusals map[int]error, ended wave.Ending) {
+	if len(ended.Refusal) > 0 {
+		c.reply.Raw(ended.Refusal)
+		return
+	}
 	c.nested = true
 	defer func() { c.nested = false }()
 	c.reply.Array(len(queued))
@@ -154,7 +157,7 @@ func (c *conn) writeExecReply(queued []fsm.Command, refusals map[int]error, comm
 		if !isData(cmd.Spec) {
 			program.Select(cmd, &c.data.DB, new(resp.Writer))
 		}
-		c.Reply(cmd, committed.Reply(next))
+		c.Reply(cmd, ended.Reply(next))
 		next++
 	}
 }

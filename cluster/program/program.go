@@ -211,12 +211,15 @@ func WriteTime(unixMicros int64, out *resp.Writer) {
 	out.BulkInt(unixMicros % 1e6)
 }
 
-// Unit returns the unit of p that starts at its i-th command.
-func Unit(p *protocol.Program, i int) []fsm.Command {
-	if p.Atomic {
-		return p.Commands
+// Unit returns the n-th unit of p, given the commands that the earlier ones have left.
+func Unit(p *protocol.Program, n int, left []fsm.Command) []fsm.Command {
+	switch {
+	case n < len(p.Lengths):
+		return left[:min(p.Lengths[n], uint64(len(left)))]
+	case p.Atomic:
+		return left
 	}
-	return p.Commands[i : i+1]
+	return left[:1]
 }
 
 // ReadOnly reports whether a unit can write nothing.

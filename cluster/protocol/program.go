@@ -52,6 +52,9 @@ type Program struct {
 	fsm.Run
 	// Atomic makes all commands one unit, as EXEC does. Without it, each is its own.
 	Atomic bool
+	// Lengths, if set, cuts the commands of an atomic program into several units. A
+	// Refusal is then that of the first unit without replies, and the rest have not run.
+	Lengths []uint64
 	// Polite makes a blocking command wait until older waiters have been served.
 	Polite bool
 	// Tracked asks for the keys that scripts read.
@@ -66,13 +69,13 @@ type Program struct {
 
 // AppendTo appends the program's encoding.
 func (p *Program) AppendTo(dst []byte) []byte {
-	dst = wire.AppendBool(wire.AppendBool(p.Run.AppendTo(dst), p.Atomic), p.Polite)
+	dst = wire.AppendBool(wire.AppendNumbers(wire.AppendBool(p.Run.AppendTo(dst), p.Atomic), p.Lengths), p.Polite)
 	return wire.AppendBytes(p.Watch.AppendTo(wire.AppendBool(wire.AppendBool(dst, p.Tracked), p.Exempt)), p.Permissions)
 }
 
 // ReadProgram reads what AppendTo wrote, into the decoder's memory.
 func ReadProgram(in *wire.Reader, decoder *fsm.Decoder) Program {
-	return Program{decoder.Run(in), in.Bool(), in.Bool(), in.Bool(), in.Bool(), ReadWatch(in), in.Text()}
+	return Program{decoder.Run(in), in.Bool(), wire.ReadNumbers[uint64](in), in.Bool(), in.Bool(), in.Bool(), ReadWatch(in), in.Text()}
 }
 
 // Outcome is what became of a program.

@@ -89,7 +89,7 @@ func (s *sequencer) queuePrograms(c call) {
 	}
 	var claim locks.Claim
 	if p := protocol.ReadProgram(&in, &s.decoder); len(p.Commands) > 0 || p.Atomic {
-		claim = program.ClaimOf(program.Unit(&p, 0), p.Watch.Keys)
+		claim = program.ClaimOf(program.Unit(&p, 0, p.Commands), p.Watch.Keys)
 	}
 	s.joinLine(c, claim, nil)
 }
@@ -164,17 +164,15 @@ func (e *evaluator) runProgram(from peer.NodeID, p *protocol.Program) fsm.Stop {
 	if p.Polite && e.s.waiters.areTaking(p) {
 		return fsm.Yielded
 	}
-	for i := 0; i < len(p.Commands) || i == 0 && p.Atomic; i++ {
-		if (i > 0 || len(e.encoded) > 0) && e.full() {
+	for n, left := 0, p.Commands; len(e.outcome.Refusal) == 0 && (len(left) > 0 || n == 0 && p.Atomic); n++ {
+		if (n > 0 || len(e.encoded) > 0) && e.full() {
 			return fsm.Full
 		}
-		var stopped program.Stopped
-		if err := e.runUnit(from, p, program.Unit(p, i)); errors.As(err, &stopped) {
+		unit := program.Unit(p, n, left)
+		if stopped, isStopped := errors.AsType[program.Stopped](e.runUnit(from, p, unit)); isStopped {
 			return fsm.Stop(stopped)
 		}
-		if p.Atomic {
-			break
-		}
+		left = left[len(unit):]
 	}
 	if p.Polite && e.outcome.Wait == nil {
 		e.s.waiters.served(p)
