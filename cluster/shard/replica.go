@@ -24,6 +24,7 @@ import (
 
 const (
 	maintainInterval = 100 * time.Millisecond
+	maintainPause    = 2 * time.Millisecond
 	// maintainBudget keeps one hold of the write lock well under a millisecond.
 	maintainBudget = 1024
 )
@@ -114,16 +115,27 @@ func (r *replica) lead() {
 	}
 }
 
-// maintain gives freed memory back, a little at a time.
+// maintain gives freed memory back, a little at a time. While keys drain away one
+// compaction follows another, so it hurries only if the node holds more than its budget.
 func (r *replica) maintain() {
 	for range ticks(r.ctx, maintainInterval) {
 		r.passOnUses()
-		for more := true; more && r.ctx.Err() == nil; runtime.Gosched() {
-			r.mu.Lock()
-			more = r.machine.Store().Maintain(maintainBudget)
-			r.mu.Unlock()
+		mappedBytes, heapBytes := r.host.Memory()
+		hurry := mappedBytes+heapBytes > r.host.Budget.Bytes()
+		for began := time.Now(); r.maintainOnce() && time.Since(began) < maintainInterval; {
+			if hurry {
+				runtime.Gosched()
+			} else {
+				time.Sleep(maintainPause)
+			}
 		}
 	}
+}
+
+func (r *replica) maintainOnce() (more bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.machine.Store().Maintain(maintainBudget)
 }
 
 // ticks yields at an interval until ctx ends.
