@@ -150,7 +150,7 @@ func (m *Machine) applyEntry(entry []byte) error {
 }
 
 func (m *Machine) applyItem(in *wire.Reader, now int64) error {
-	switch itemKind(in.Byte()) {
+	switch kind := itemKind(in.Byte()); kind {
 	case itemOpenSession:
 		m.ledger.Sessions[SessionID(in.Uint64())] = Session{}
 	case itemCloseSession:
@@ -166,13 +166,8 @@ func (m *Machine) applyItem(in *wire.Reader, now int64) error {
 			m.ledger.record(id, outcome)
 			return m.replay(effects, now)
 		}
-	case itemExpire:
-		m.expire(readDB(in), in.Bytes(), now)
-		m.attribute(0)
-	case itemEvict:
-		db, key, under := readDB(in), in.Bytes(), keyspace.Policy(in.Byte())
-		m.gateFor(db, key, now).Evict(key, under)
-		m.attribute(0)
+	case itemExpire, itemEvict:
+		m.remove(kind, in, now)
 	case itemVerdict:
 		m.runner.restriction = restriction{Verdict: readVerdict(in), atStart: m.store.Growth()}
 	case itemPrepare:

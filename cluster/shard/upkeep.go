@@ -22,13 +22,18 @@ const (
 	sweepBudget      = 1024
 	sweepSteps       = 32
 	expiriesPerRound = 2048
+	// While many keys are due, the replicas of a node sweep once in sweepInterval between
+	// them, or they would do little but delete. Beside busyBytes of writes each round does.
+	sweepInterval = 6 * time.Millisecond
+	busyBytes     = 16 << 10
 )
 
 // upkeep is the state of what a sequencer does unasked.
 type upkeep struct {
 	nextAt, recordsAt time.Time
-	// sweeping says that so many keys are due that the sweep should not pause.
+	// sweeping says that so many keys are due that the next sweep comes at sweepAt.
 	sweeping bool
+	sweepAt  time.Time
 	// expirable holds due keys that should not wait for the sweep.
 	expirable   []protocol.Key
 	forgettable []fsm.TxnID
@@ -43,7 +48,7 @@ func (s *sequencer) keepUp() {
 		s.expire(key.DB, []byte(key.Name))
 	}
 	u.expirable = nil
-	if (due || u.sweeping) && !s.cramped {
+	if (due || u.sweeping && (!s.began.Before(u.sweepAt) || s.entry.Size() >= busyBytes)) && !s.cramped {
 		s.sweep()
 	}
 	if due || s.entry.Size() > 0 {
@@ -75,8 +80,10 @@ func (s *sequencer) sweep() {
 			}
 		})
 	}
-	s.upkeep.sweeping = more && expired >= expiriesPerRound/4
-	s.again = s.again || s.upkeep.sweeping
+	if s.upkeep.sweeping = more && expired >= expiriesPerRound/4; s.upkeep.sweeping {
+		s.upkeep.sweepAt = s.began.Add(sweepInterval * time.Duration(len(s.host.all())))
+		time.AfterFunc(time.Until(s.upkeep.sweepAt), func() { signal(s.inbox.arrived) })
+	}
 }
 
 // expire logs a due key's expiry, unless a transaction holds it.
