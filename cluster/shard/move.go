@@ -39,17 +39,19 @@ func (s *sequencer) moveSlots(ctx context.Context) {
 		state := s.host.Meta.State()
 		signal(s.inbox.arrived) // a round follows the layout
 		var retry <-chan time.Time
+		var err error
 		if move, found := state.MoveOf(s.replica.shard); found && move.From == s.replica.shard {
-			switch err := s.carryOut(ctx, move, spoiled >= spoiledBeforeFence); {
-			case err == nil:
-				spoiled = 0
-			case errors.Is(err, errSpoiled):
-				spoiled++
-				fallthrough
-			default:
-				s.replica.logger.Debug("a move of slots must be tried again", "to", move.To, "error", err)
-				retry = time.After(moveRetryPause)
-			}
+			err = s.carryOut(ctx, move, spoiled >= spoiledBeforeFence)
+		}
+		switch err = errors.Join(err, s.decide(ctx)); {
+		case err == nil:
+			spoiled = 0
+		case errors.Is(err, errSpoiled):
+			spoiled++
+			fallthrough
+		default:
+			s.replica.logger.Debug("a move of slots must be tried again", "error", err)
+			retry = time.After(moveRetryPause)
 		}
 		select {
 		case <-ctx.Done():
@@ -59,34 +61,45 @@ func (s *sequencer) moveSlots(ctx context.Context) {
 	}
 }
 
+// carryOut copies and releases a move's slots.
 func (s *sequencer) carryOut(ctx context.Context, move meta.Move, fenceFirst bool) error {
-	var transit fsm.Transit
 	var leaving *slots.Set
 	s.underLock(func() {
-		if transit = s.machine.Transit(); transit.Stage == fsm.Ended && transit.Move < move.ID && s.ownsItsShare() {
+		if transit := s.machine.Transit(); transit.Stage == fsm.Ended && transit.Move < move.ID && s.ownsItsShare() {
 			owned := s.machine.Owned()
 			size := min(moveBytes, max(s.host.Budget.Limit(move.From)/moveShare, fsm.ParcelBytes))
 			fitting := int(size) * owned.Len() / max(s.machine.Store().Stats().UsedBytes, 1)
 			leaving = owned.Last(min(move.Slots, max(fitting, 1)))
 		}
 	})
-	switch {
-	case leaving != nil:
-		m := mover{s: s, to: move.To, leaving: leaving}
-		m.next.Attempt = fsm.Attempt{Move: move.ID, Term: s.reign.Term(), Number: s.replica.attempts.Add(1)}
-		if err := m.run(ctx, fenceFirst); err != nil {
-			return err
-		}
-		transit.Slots = leaving.Ranges()
-		fault.Reach("move-released")
-	case transit.Stage != fsm.Released || transit.Move != move.ID:
+	if leaving == nil {
 		return errBusy
 	}
-	// A survivor that had dropped the keys and did not know where they went would lose them.
-	s.transit.deciding.Store(true)
-	defer s.transit.deciding.Store(false)
-	defer fault.Reach("move-decided")
-	return s.host.Meta.FinishMove(ctx, move.ID, transit.Slots)
+	m := mover{s: s, to: move.To, leaving: leaving}
+	m.next.Attempt = fsm.Attempt{Move: move.ID, Term: s.reign.Term(), Number: s.replica.attempts.Add(1)}
+	if err := m.run(ctx, fenceFirst); err != nil {
+		return err
+	}
+	fault.Reach("move-released")
+	return nil
+}
+
+// decide ends a move whose slots are released, and tells the other nodes. Each leader
+// does so before it drops the keys, even if the move has ended: a survivor that had
+// dropped them and did not know where they went would lose them.
+func (s *sequencer) decide(ctx context.Context) error {
+	var transit fsm.Transit
+	s.underLock(func() { transit = s.machine.Transit() })
+	if transit.Stage != fsm.Released || s.transit.decided.Load() == transit.Move {
+		return nil
+	}
+	if err := s.host.Meta.FinishMove(ctx, transit.Move, transit.Slots); err != nil {
+		return err
+	}
+	fault.Reach("move-decided")
+	s.transit.decided.Store(transit.Move)
+	signal(s.inbox.arrived) // a round follows the layout
+	return nil
 }
 
 // mover makes one attempt, up to the release.

@@ -27,8 +27,8 @@ type transit struct {
 	// watches came with an attempt, and count if its slots are adopted in this reign.
 	attempt fsm.Attempt
 	watches []protocol.NodeWatch
-	// deciding is set while the other nodes are told where released slots went.
-	deciding atomic.Bool
+	// decided is the last move of which this leader has told the other nodes where its slots went.
+	decided atomic.Uint64
 }
 
 func (s *sequencer) ownsItsShare() bool {
@@ -39,7 +39,7 @@ func (s *sequencer) ownsItsShare() bool {
 // still undecided or this node's layout is older than the log's.
 func (s *sequencer) followLayout() {
 	t := s.machine.Transit()
-	if t.Stage == fsm.Ended && s.ownsItsShare() || s.cramped || s.transit.deciding.Load() {
+	if t.Stage == fsm.Ended && s.ownsItsShare() || s.cramped || t.Stage == fsm.Released && s.transit.decided.Load() != t.Move {
 		return
 	}
 	state := s.host.Meta.State()
