@@ -39,7 +39,7 @@ func (s *sequencer) ownsItsShare() bool {
 // still undecided or this node's layout is older than the log's.
 func (s *sequencer) followLayout() {
 	t := s.machine.Transit()
-	if t.Stage == fsm.Ended && s.ownsItsShare() || s.cramped || t.Stage == fsm.Released && s.transit.decided.Load() != t.Move {
+	if t.Stage == fsm.Ended && s.ownsItsShare() || s.cramped {
 		return
 	}
 	state := s.host.Meta.State()
@@ -48,6 +48,10 @@ func (s *sequencer) followLayout() {
 		return
 	}
 	shard, _ := state.Shard(s.replica.shard)
+	dropsKeys := t.Stage == fsm.Released && slots.SetOf(t.Slots...).Without(slots.SetOf(shard.Ranges...)).Len() > 0
+	if dropsKeys && s.transit.decided.Load() != t.Move {
+		return
+	}
 	s.entry.Own(state.Epoch, shard.Ranges)
 	if t.Stage == fsm.Receiving && t.Attempt == s.transit.attempt {
 		s.inherit(s.transit.watches, slots.SetOf(shard.Ranges...))
