@@ -30,7 +30,8 @@ func (c *conn) continuesSeries(spec *command.Spec) bool {
 func (c *conn) joinsSeries(cmd *fsm.Command) bool {
 	t := &c.multi
 	return cmd.Spec.Name == "exec" && t.open && !t.doomed && len(t.queued) > 0 && t.bytes < fsm.RecordBytes &&
-		!c.data.Watching() && c.reply != &c.muted && c.tracking.tracker == nil && !c.data.Bus.Wanted(bus.Monitors) &&
+		!c.data.Watching() && c.reply != &c.muted && c.tracking.tracker == nil &&
+		!c.data.Bus.Wanted(bus.Monitors) && !c.data.OutOfMemory() &&
 		!slices.ContainsFunc(t.queued, func(queued fsm.Command) bool { return !isData(queued.Spec) || c.screened && !c.passes(&queued) })
 }
 
@@ -48,16 +49,16 @@ func (c *conn) addToSeries(exec *command.Spec) {
 func (c *conn) runSeries() {
 	s := c.batch.series
 	c.batch.series, c.batch.kind, c.reply = series{}, unbatched, &c.replies
-	if !c.begin(s.Commands) {
-		return
-	}
 	starts := append(s.starts, len(s.later.Buf)) //nolint:gocritic // s is a copy that ends here
-	c.data.ExecEach(s.Series, func(queued []fsm.Command, ended wave.Ending) {
+	answer := func(queued []fsm.Command, ended wave.Ending) {
 		c.writeExecReply(queued, nil, ended)
 		c.observed.tally.Note(s.exec, ended.Refusal)
 		c.reply.Raw(s.later.Buf[starts[0]:starts[1]])
 		c.sendIfLarge()
 		starts = starts[1:]
-	})
-	c.end(s.Commands)
+	}
+	for left := s.Commands; len(left) > 0 && c.begin(left); left = s.Commands {
+		c.data.ExecNext(&s.Series, answer)
+		c.end(left[:len(left)-len(s.Commands)])
+	}
 }

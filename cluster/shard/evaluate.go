@@ -164,8 +164,10 @@ func (e *evaluator) runProgram(from peer.NodeID, p *protocol.Program) fsm.Stop {
 	if p.Polite && e.s.waiters.areTaking(p) {
 		return fsm.Yielded
 	}
+	effects := len(e.unit.effects)
 	for n, left := 0, p.Commands; len(e.outcome.Refusal) == 0 && (len(left) > 0 || n == 0 && p.Atomic); n++ {
-		if (n > 0 || len(e.encoded) > 0) && e.full() {
+		// The program's own writes may have freed the memory that it would be refused.
+		if (n > 0 || len(e.encoded) > 0) && e.full() || e.s.memory.verdict.Full && len(e.unit.effects) > effects {
 			return fsm.Full
 		}
 		unit := program.Unit(p, n, left)
@@ -182,7 +184,7 @@ func (e *evaluator) runProgram(from peer.NodeID, p *protocol.Program) fsm.Stop {
 
 func (e *evaluator) full() bool {
 	return len(e.outcome.Replies.Buf) >= fsm.RoundReplyBytes || len(e.encoded) >= fsm.RoundOutcomeBytes ||
-		len(e.unit.effects) >= fsm.RecordBytes || e.late()
+		len(e.unit.effects) >= fsm.RecordBytes || int64(e.round.Growth()) > e.s.memory.verdict.RoomBytes || e.late()
 }
 
 func (e *evaluator) runUnit(from peer.NodeID, p *protocol.Program, unit []fsm.Command) error {

@@ -37,14 +37,12 @@ func (s *Series) inOneShard(m *slots.Map) (leading Series, shard slots.Shard) {
 	return Series{s.Commands[:end], s.lengths[:count]}, shard
 }
 
-// ExecEach is Exec for each transaction in turn, and tells how each has ended.
-// Neighbours in one shard share a log entry.
-func (c *Client) ExecEach(s Series, tell func([]fsm.Command, Ending)) {
-	for len(s.lengths) > 0 {
-		if len(s.lengths) == 1 || len(c.down) > 0 || !c.execTogether(&s, tell) {
-			next := s.take()
-			tell(next, c.Exec(next))
-		}
+// ExecNext is Exec for the first transaction of s, and for those behind it that can
+// share its log entry. It takes them from s, and tells how each has ended.
+func (c *Client) ExecNext(s *Series, tell func([]fsm.Command, Ending)) {
+	if len(s.lengths) == 1 || len(c.down) > 0 || !c.execTogether(s, tell) {
+		next := s.take()
+		tell(next, c.Exec(next))
 	}
 }
 

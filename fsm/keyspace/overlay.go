@@ -23,6 +23,7 @@ type Overlay struct {
 
 	base   Space
 	layers [allDatabases]layer
+	growth int
 	err    error
 }
 
@@ -40,6 +41,8 @@ type shadow struct {
 	pos position
 	// Entry counts only if copied is set. changed says that it was put or removed.
 	copied, changed bool
+	// weight is that of Entry as last counted, since an Object changes in place.
+	weight int
 }
 
 // NewOverlay returns an empty overlay on base.
@@ -54,7 +57,7 @@ func NewOverlay(base Space) *Overlay {
 func (o *Overlay) Reset(base Space) {
 	// Clearing a map costs as much as its largest size.
 	const reusedKeys = 256
-	o.base, o.err = base, nil
+	o.base, o.growth, o.err = base, 0, nil
 	for db := range o.layers {
 		l := &o.layers[db]
 		l.over, l.flushed = db, false
@@ -98,6 +101,7 @@ func (o *Overlay) ClearErr() {
 func (o *Overlay) Fold() {
 	parent := o.base.(*Overlay)
 	before := parent.layers
+	parent.growth += o.growth
 	for db := range o.layers {
 		l := &o.layers[db]
 		parent.layers[db] = before[l.over]
@@ -205,7 +209,7 @@ func (o *Overlay) edit(at address) Entry {
 		if !e.Exists() {
 			return e
 		}
-		s.Entry, s.copied = e, true
+		s.Entry, s.copied, s.weight = e, true, weightOf(at, &e)
 		if s.Packed = slices.Clip(bytes.Clone(e.Packed)); e.Object != nil {
 			s.Object = o.clone(e.Object)
 		}
@@ -214,12 +218,30 @@ func (o *Overlay) edit(at address) Entry {
 }
 
 func (o *Overlay) put(at address, e Entry, _ use) bool {
-	isNew := !o.find(at, use{}).Exists()
+	old := o.find(at, use{})
 	if s := o.shadowOf(at); s != nil {
+		if !s.copied {
+			s.weight = weightOf(at, &old)
+		}
 		e.Packed = slices.Clip(bytes.Clone(e.Packed))
-		s.Entry, s.copied, s.changed = e, true, true
+		weight := weightOf(at, &e)
+		o.growth += weight - s.weight
+		s.Entry, s.copied, s.changed, s.weight = e, true, true, weight
 	}
-	return isNew
+	return !old.Exists()
+}
+
+// Growth returns about how many bytes the changes would add. It leaves out what flushes free.
+func (o *Overlay) Growth() int { return o.growth }
+
+func weightOf(at address, e *Entry) int {
+	switch {
+	case e.Object != nil:
+		return len(at.key) + e.Object.Size()
+	case e.Exists():
+		return len(at.key) + len(e.Packed)
+	}
+	return 0
 }
 
 func (o *Overlay) remove(at address) { o.put(at, Entry{}, use{}) }

@@ -108,6 +108,48 @@ func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
 	conn.Expect("2", "ID.NEXT", "orders")
 }
 
+func TestPipelinedTransactionsAndScriptsAreJudgedOneByOne(t *testing.T) {
+	t.Parallel()
+	const copies, fitting = 200, 8
+	cluster := harness.StartCluster(t, harness.Patient(1, "--maxmemory", "8Mi"))
+	conn := cluster.Nodes[0].Dial()
+	for _, send := range []func(key string) (replies int){
+		func(key string) int {
+			conn.Send("MULTI")
+			conn.Send("COPY", "large", key)
+			conn.Send("EXEC")
+			return 3
+		},
+		func(key string) int {
+			conn.Send("EVAL", "return redis.call('COPY', 'large', KEYS[1])", "1", key)
+			return 1
+		},
+	} {
+		conn.Expect("OK", "FLUSHALL")
+		conn.Expect("OK", "SET", "large", strings.Repeat("v", 1<<20))
+		replies := 0
+		for i := range copies {
+			replies += send(strconv.Itoa(i))
+		}
+		check(t, conn.Flush())
+		for range replies {
+			if _, err := conn.Receive(); harness.ErrorCode(err) != "OOM" && harness.ErrorCode(err) != "EXECABORT" {
+				check(t, err)
+			}
+		}
+		if keys := conn.Must("DBSIZE").Int; keys < fitting-1 || keys > fitting+1 {
+			t.Fatalf("%d keys of 1 MiB are in a budget of 8", keys)
+		}
+	}
+	for _, words := range [][]string{{"MULTI"}, {"DEL", "0", "1", "2"}, {"EXEC"}, {"MULTI"}, {"SET", "small", "v"}, {"EXEC"}} {
+		conn.Send(words...)
+	}
+	check(t, conn.Flush())
+	for _, want := range []string{"OK", "QUEUED", "[3]", "OK", "QUEUED", "[OK]"} {
+		conn.ExpectNext(want)
+	}
+}
+
 func TestEveryPolicyFitsTheSmallestNode(t *testing.T) {
 	t.Parallel()
 	const budget = 2 << 20
