@@ -33,8 +33,9 @@ func (r *Route) ReadNearby(run *fsm.Run, t *Ticket, done *sync.WaitGroup) {
 	})
 }
 
-// neighbour returns a follower's node in this node's zone, unless the leader is as near.
-func (r *Route) neighbour() (nearest peer.NodeID) {
+// neighbour returns a node in this node's zone that has a replica. Even if that one
+// leads, it is asked as a replica, which answers after it has lost its majority too.
+func (r *Route) neighbour() peer.NodeID {
 	state, links := r.router.state(), r.router.links
 	self, _ := state.Member(links.Self())
 	if self.Zone == "" {
@@ -43,11 +44,8 @@ func (r *Route) neighbour() (nearest peer.NodeID) {
 	shard, _ := state.Shard(r.shard)
 	for _, replica := range shard.Replicas {
 		if member, _ := state.Member(replica.Node); member.Zone == self.Zone && member.ID != self.ID && links.Connected(member.ID) {
-			if member.ID == r.Leader() {
-				return 0
-			}
-			nearest = member.ID
+			return member.ID
 		}
 	}
-	return nearest
+	return 0
 }

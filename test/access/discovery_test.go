@@ -185,7 +185,12 @@ func TestAProxyHoldsNoDataAndReadOnlyNeedsNoLeader(t *testing.T) {
 	harness.Eventually(t, "the replica to have the values", readAll)
 	cluster.Nodes[1].Kill()
 	cluster.Nodes[2].Kill()
-	cluster.Nodes[0].AwaitLog("member is unreachable", 2)
+	harness.Eventually(t, "the survivor to lead nothing", func() error {
+		if status, err := cluster.Nodes[0].Status(); err != nil || slices.Contains(status.Leaders(), cluster.Nodes[0].Name) {
+			return fmt.Errorf("%+v, %w", status.Shards, err)
+		}
+		return nil
+	})
 	check(t, readAll())
 	harness.Eventually(t, "a node that reaches only a proxy to be unready", func() error {
 		if _, err := cluster.Nodes[0].Get("/readyz"); err == nil {
