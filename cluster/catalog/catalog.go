@@ -40,6 +40,8 @@ type Catalog struct {
 	mu       sync.Mutex // orders the building of views
 	view     atomic.Pointer[View]
 	compiled compiledScripts
+	// forgetful is set for a while once Remember has failed.
+	forgetful atomic.Bool
 }
 
 // View is the catalog at one moment. It never changes.

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"slices"
 	"sync"
@@ -15,9 +14,8 @@ import (
 const (
 	// MaxEvaluated is how many scripts of EVAL stay known by their digest.
 	MaxEvaluated = 500
-	// rememberTimeout bounds how long the first EVAL of a script waits for the
-	// metadata group.
-	rememberTimeout = 250 * time.Millisecond
+	// rememberPause keeps a metadata group that takes no writes from delaying every EVAL.
+	rememberPause = 10 * time.Second
 	// compiledBytes bounds the sources whose compiled form is kept, each counted
 	// as at least leastCompiledBytes.
 	compiledBytes      = 16 << 20
@@ -114,8 +112,8 @@ func (c *Catalog) LoadScript(source []byte) (digest string, err error) {
 }
 
 // Remember makes the script of an EVAL known by its digest, in place of the
-// oldest such. It gives up quickly and quietly: the script runs all the same, and
-// clients send it again when they are told NOSCRIPT.
+// oldest such. It waits for a metadata group that is slow, as clients send EVALSHA
+// next, even inside MULTI. If that group is down, the script runs all the same.
 func (c *Catalog) Remember(source []byte) {
 	s, err := c.Compile(source)
 	if err != nil {
@@ -123,7 +121,7 @@ func (c *Catalog) Remember(source []byte) {
 	}
 	view := c.View()
 	_, known := view.source(s.SHA1)
-	if _, led := c.meta.Group().Leader(); known || !led {
+	if _, led := c.meta.Group().Leader(); known || !led || c.forgetful.Load() {
 		return
 	}
 	table := view.state.Table(evaluatedTable)
@@ -131,9 +129,10 @@ func (c *Catalog) Remember(source []byte) {
 	for _, digest := range oldest(table, table.Len()+1-MaxEvaluated) {
 		changes = append(changes, meta.Delete(evaluatedTable, digest))
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), rememberTimeout)
-	defer cancel()
-	_ = c.meta.Update(ctx, changes...)
+	if c.Update(changes...) != nil {
+		c.forgetful.Store(true)
+		time.AfterFunc(rememberPause, func() { c.forgetful.Store(false) })
+	}
 }
 
 // oldest returns the n oldest digests. It is more than one after racing updates.
