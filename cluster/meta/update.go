@@ -27,9 +27,9 @@ const (
 )
 
 const (
-	spreadTimeout = 500 * time.Millisecond
-	leaderRetry   = 20 * time.Millisecond
-	serveTimeout  = 10 * time.Second
+	leastSpreadTimeout = 500 * time.Millisecond
+	leaderRetry        = 20 * time.Millisecond
+	serveTimeout       = 10 * time.Second
 )
 
 var (
@@ -132,7 +132,7 @@ func (c *Cluster) askLeader(ctx context.Context, kind peer.Kind, payload []byte)
 // spread hands a committed command to this node and the connected members, and
 // waits a little for them to apply it. Raft would tell them too, but later.
 func (c *Cluster) spread(ctx context.Context, cmd command) {
-	ctx, cancel := context.WithTimeout(ctx, spreadTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.spreadTimeout())
 	defer cancel()
 	payload := cmd.encode()
 	var calls sync.WaitGroup
@@ -140,6 +140,11 @@ func (c *Cluster) spread(ctx context.Context, cmd command) {
 		calls.Go(func() { _, _ = c.links.Call(ctx, node, kindCommitted, payload) })
 	}
 	calls.Wait()
+}
+
+// spreadTimeout is at least as long as a connected node may be silent.
+func (c *Cluster) spreadTimeout() time.Duration {
+	return max(leastSpreadTimeout, c.config.ElectionTimeout)
 }
 
 func (c *Cluster) handleCalls() {
@@ -185,7 +190,7 @@ func (c *Cluster) servePropose(ctx context.Context, payload []byte) []byte {
 }
 
 func (c *Cluster) serveCommitted(ctx context.Context, payload []byte) []byte {
-	ctx, cancel := context.WithTimeout(ctx, spreadTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.spreadTimeout())
 	defer cancel()
 	if cmd, err := decodeCommand(payload); err == nil && c.machine.reach(ctx, cmd.revision-1, nil) != nil {
 		c.machine.apply(cmd)

@@ -70,7 +70,7 @@ func TestUpdateReturnsOnceConnectedMembersHaveIt(t *testing.T) {
 		start := time.Now()
 		nodes[i%3].update(Put("t", "k", []byte(strconv.Itoa(i))))
 		for _, n := range nodes {
-			if n.get("t", "k") != strconv.Itoa(i) && time.Since(start) < spreadTimeout {
+			if n.get("t", "k") != strconv.Itoa(i) && time.Since(start) < leastSpreadTimeout {
 				t.Fatalf("%s lacks update %d", n.config.Name, i)
 			}
 		}
