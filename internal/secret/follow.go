@@ -21,6 +21,8 @@ type Follower struct {
 
 	// seen is what the last poll found, and settled what was last acted on.
 	seen, settled []string
+	// changed says that two polls have differed.
+	changed bool
 }
 
 // Run follows the files until ctx ends. Content counts once two polls agree on
@@ -54,17 +56,17 @@ func (f *Follower) poll(log *slog.Logger) {
 		texts = append(make([]string, len(f.files)), err.Error()) // unlike any content
 	}
 	steady := slices.Equal(texts, f.seen)
+	f.changed = f.changed || f.seen != nil && !steady
 	if f.seen = texts; !steady || slices.Equal(texts, f.settled) {
 		return
 	}
 	// The first content is used too, in case it changed since the node read it.
-	first := f.settled == nil
 	if f.settled = texts; err == nil {
 		err = f.use(texts)
 	}
 	if err != nil {
 		log.Warn("cannot reload a file, so its earlier content stays in use", "error", err)
-	} else if !first {
+	} else if f.changed {
 		log.Info("reloaded " + f.files[0].flag)
 	}
 }
