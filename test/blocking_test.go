@@ -1,7 +1,9 @@
 package test
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 
@@ -33,7 +35,7 @@ func awaitClient(t *testing.T, observer *harness.Conn, id, text string) {
 
 func TestBlockingCommands(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	nodes, status := cluster.Nodes, cluster.WaitSettled()
 	writer := nodes[0].Dial()
 
@@ -71,7 +73,8 @@ func TestBlockingCommands(t *testing.T) {
 		key := status.Keys("gone")[1]
 		for i := range 20 {
 			conn, _ := block(t, nodes[i%3], "BRPOP", key, "0")
-			check(t, conn.Close())
+			// Close alone sends nothing while a child of a parallel test holds a copy of the socket.
+			check(t, errors.Join(conn.Conn.(*net.TCPConn).CloseWrite(), conn.Close()))
 			writer.Expect("1", "LPUSH", key, "job")
 			writer.Expect(fmt.Sprintf("[%s job]", key), "BLPOP", key, "0")
 		}

@@ -26,7 +26,7 @@ func redisCLI(t *testing.T, node *harness.Node, input string, args ...string) st
 
 func TestRedisCLI(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	keys := cluster.WaitSettled().Keys("key")
 	expect := func(want, got string) {
 		t.Helper()

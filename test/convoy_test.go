@@ -20,7 +20,7 @@ func TestWritesToOneHotKeyShareCommitsButNotFailures(t *testing.T) {
 		redis.call('RPUSH', KEYS[2], ARGV[1])
 		if ARGV[1] == 'dropped' then redis.call('ID.NEXT', KEYS[1]) end
 		return redis.call('LLEN', KEYS[2])`
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	before := cluster.WaitSettled()
 	keys, conn := before.Keys("sale"), cluster.Nodes[0].Dial()
 	conn.Expect("OK", "SET", keys[0], strconv.Itoa(stock))
@@ -51,7 +51,8 @@ func TestWritesToOneHotKeyShareCommitsButNotFailures(t *testing.T) {
 			t.Fatalf("item %d went to %s, who was not told so", i+1, item.Text)
 		}
 	}
-	if entries := cluster.WaitSettled().Shards[0].LogIndex - before.Shards[0].LogIndex; entries >= stock {
+	// The shard that does not decide logs two entries for each commit.
+	if entries := cluster.WaitSettled().Shards[1].LogIndex - before.Shards[1].LogIndex; entries >= 3*stock/2 {
 		t.Errorf("%d sales took %d log entries", stock, entries)
 	}
 }

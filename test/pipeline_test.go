@@ -54,7 +54,7 @@ func TestFiveMillionCommandsWrittenBeforeAnyReplyIsRead(t *testing.T) {
 func TestPipelinedTransactionsShareLogEntriesButNotFailures(t *testing.T) {
 	t.Parallel()
 	const transactions, stretch = 3000, 300
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	before := cluster.WaitSettled()
 	keys, conn := before.Keys("count"), cluster.Nodes[0].Dial()
 	conn.Expect("OK", "ID.SUSPEND")

@@ -21,7 +21,7 @@ func subscriber(node *harness.Node, command, name string) *harness.Conn {
 func TestSubscribersOnEveryNodeGetEveryMessageInOrder(t *testing.T) {
 	t.Parallel()
 	const messages = 20_000
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	prefixes := map[*harness.Conn]string{}
 	for _, node := range cluster.Nodes {
 		prefixes[subscriber(node, "subscribe", "news")] = "message news"
@@ -46,7 +46,7 @@ func TestSubscribersOnEveryNodeGetEveryMessageInOrder(t *testing.T) {
 
 func TestSubscriptionsAreKnownClusterWideOnceAnswered(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	listener, other := cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial()
 	for i := range 200 {
 		channel := fmt.Sprint("channel:", i)
@@ -80,7 +80,7 @@ func TestSubscriptionsAreKnownClusterWideOnceAnswered(t *testing.T) {
 
 func TestAMessageFollowsItsPublishersEarlierWrites(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	keys := cluster.WaitSettled().Keys("job")
 	publisher, reader := cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial()
 	listener := subscriber(cluster.Nodes[1], "subscribe", "jobs")
@@ -98,7 +98,7 @@ func TestAMessageFollowsItsPublishersEarlierWrites(t *testing.T) {
 func TestASlowSubscriberIsDroppedAndHoldsUpNobody(t *testing.T) {
 	t.Parallel()
 	const messageBytes, giveUpBytes = 256 << 10, 512 << 20
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	publisher := cluster.Nodes[0].Dial()
 	slow, healthy := subscriber(cluster.Nodes[1], "subscribe", "c"), subscriber(cluster.Nodes[1], "subscribe", "c")
 	padding := strings.Repeat("x", messageBytes)

@@ -27,7 +27,7 @@ type kitchen struct {
 
 func TestRecipes(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	status := cluster.WaitSettled()
 	trials := map[string]func(kitchen){
 		"Sign-on token": kitchen.expireToken, "Unique visitors": kitchen.countVisitors, "Flash sale": kitchen.sellOut,

@@ -35,15 +35,9 @@ func expectPushed(t *testing.T, conn *harness.Conn, want ...string) {
 	}
 }
 
-// steady gives a cluster in which a busy machine causes no election, which would
-// rightly invalidate everything.
-func steady(t *testing.T) *harness.Cluster {
-	return harness.StartCluster(t, harness.Patient(3, "--election-timeout", "2s"))
-}
-
 func TestKeyspaceNotificationsComeFromEveryShard(t *testing.T) {
 	t.Parallel()
-	cluster := steady(t)
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	keys := cluster.WaitSettled().Keys("session")
 	cluster.Nodes[0].Dial().Expect("OK", "CONFIG", "SET", "notify-keyspace-events", "Egx")
 	listener, writer := cluster.Nodes[1].Dial(), cluster.Nodes[1].Dial()
@@ -68,7 +62,7 @@ func TestKeyspaceNotificationsComeFromEveryShard(t *testing.T) {
 
 func TestClientSideCaching(t *testing.T) {
 	t.Parallel()
-	cluster := steady(t)
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	node, status := cluster.Nodes[0], cluster.WaitSettled()
 	writer := node.Dial()
 	tracker := func(t *testing.T, options ...string) *harness.Conn {
@@ -137,7 +131,7 @@ func TestClientSideCaching(t *testing.T) {
 
 func TestAClientsOwnWriteIsOneBroadcastForEachPrefix(t *testing.T) {
 	t.Parallel()
-	cluster := steady(t)
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	status := cluster.WaitSettled()
 	users, items := slices.Sorted(slices.Values(status.Keys("user"))), slices.Sorted(slices.Values(status.Keys("item")))
 	conn := cluster.Nodes[0].Dial()

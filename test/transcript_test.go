@@ -18,7 +18,7 @@ var recordFrom = flag.String("record", "", "rewrite the transcripts that -run se
 // of a real Redis.
 func TestTranscripts(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	paths, _ := filepath.Glob("testdata/*.txt")
 	if len(paths) == 0 {
 		t.Fatal("there are no transcripts")

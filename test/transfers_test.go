@@ -195,7 +195,7 @@ func TestSurvivorsConcludeWhatADeadCoordinatorBegan(t *testing.T) {
 
 func TestAnMGETAcrossShardsWritesNoLogEntry(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3, "--election-timeout", "2s"))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	keys, conn := cluster.WaitSettled().Keys("read"), cluster.Nodes[0].Dial()
 	conn.SetAll(keys, "v")
 	before := cluster.WaitSettled()

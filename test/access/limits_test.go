@@ -19,7 +19,7 @@ const (
 
 func TestInputPastALimitIsRefusedWhileOthersAreServed(t *testing.T) {
 	t.Parallel()
-	node := startNode(t, "--password", "word", "--max-client-memory", clientMemory)
+	node := startNode(t, "--password", "word", "--max-client-memory", clientMemory, "--request-timeout", "6s")
 	user := func() *harness.Conn {
 		conn := node.Dial()
 		conn.Must("AUTH", "word")

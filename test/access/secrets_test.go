@@ -218,7 +218,7 @@ func TestTheSecretHidesPeerTrafficAndKeepsStrangersOut(t *testing.T) {
 	t.Parallel()
 	for _, secret := range []string{"", "the-cluster-secret"} {
 		var traffic capture
-		cluster := harness.NewCluster(t, harness.Patient(2, "--cluster-secret", secret))
+		cluster := harness.NewCluster(t, harness.Steady(2, "--cluster-secret", secret))
 		for _, node := range cluster.Nodes {
 			node.Advertise = traffic.relay(t, node.PeerAddr)
 		}

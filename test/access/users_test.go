@@ -103,7 +103,7 @@ func runUserSteps(t *testing.T, admin, ada *harness.Conn) {
 
 func TestUsersHoldOnEveryNodeAndAfterARestart(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	admin := cluster.Nodes[0].Dial()
 	runUserSteps(t, admin, cluster.Nodes[1].Dial())
 

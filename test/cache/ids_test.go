@@ -11,7 +11,7 @@ import (
 
 func TestIdsThroughAnyNode(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	a, b, names := cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial(), cluster.WaitSettled().Keys("s")
 	for _, name := range names {
 		a.Expect("1", "ID.NEXT", name, "5")

@@ -64,7 +64,7 @@ func awaitUse(t *testing.T, cluster *harness.Cluster, least, most int) {
 
 func TestAFullClusterRefusesOnlyWhatNeedsMemory(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3, "--maxmemory", "2Mi"))
+	cluster := harness.StartCluster(t, harness.Steady(3, "--maxmemory", "2Mi"))
 	conn, keys := cluster.Nodes[0].Dial(), cluster.WaitSettled().Keys("k")
 	conn.SetAll(keys, "old")
 	conn.Must("RPUSH", "queue", "a", "b")

@@ -15,7 +15,7 @@ import (
 
 func TestGoRedis(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	status := cluster.WaitSettled()
 	// By default go-redis repeats a command after some errors, which would hide them.
 	for name, options := range map[string]redis.Options{

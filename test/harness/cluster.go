@@ -26,6 +26,12 @@ func Patient(nodes int, flags ...string) Options {
 	return Options{Nodes: nodes, Flags: append([]string{"--request-timeout", "60s"}, flags...)}
 }
 
+// Steady is Patient, and a busy machine causes no election and breaks no link either.
+// Those rightly lose messages, abort watches, clear caches and reorder waiters.
+func Steady(nodes int, flags ...string) Options {
+	return Patient(nodes, append([]string{"--election-timeout", "2s"}, flags...)...)
+}
+
 // Cluster is a set of nodes, each a process of its own. A test that removes one
 // for good takes it out of Nodes.
 type Cluster struct {

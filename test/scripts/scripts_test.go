@@ -39,7 +39,7 @@ func awaitBusy(t *testing.T, conn *harness.Conn) {
 
 func TestAnOverdueScriptCanBeKilledFromAnyNode(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3, "--election-timeout", "2s"))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	keys := cluster.WaitSettled().Keys("job")
 	runner, other := cluster.Nodes[0].Dial(), cluster.Nodes[1].Dial()
 	runner.Expect("OK", "CONFIG", "SET", "lua-time-limit", "10")
