@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"time"
 
@@ -43,7 +44,12 @@ func (c *Cluster) checkNotCopied(ctx context.Context) error {
 	if !known || last.Address == c.network.Advertised() {
 		return nil
 	}
-	if a, err := c.ask(ctx, last.Address, question{}, copyTimeout); err == nil && a.Contact.Node == c.Self() {
+	a, err := c.ask(ctx, last.Address, question{}, copyTimeout)
+	if failed, ofSocket := errors.AsType[*net.OpError](err); err != nil && (!ofSocket || failed.Op != "dial") {
+		// Something listens there, and may only be busy.
+		a, err = c.ask(ctx, last.Address, question{}, probeTimeout)
+	}
+	if err == nil && a.Contact.Node == c.Self() {
 		return fmt.Errorf("the data directory %s is a copy of that of the node running at %s: give each node an empty one of its own",
 			c.dir.path, last.Address)
 	}
