@@ -131,7 +131,8 @@ func (c *cluster) handOver(to *node) {
 
 func TestHandOver(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 3, 3)
+	// A hand-over takes three syncs of a real file, which must fit in the timeout.
+	c := newCluster(t, 3, 3, func(c *cluster) { c.config.ElectionTimeout = 2 * time.Second })
 	for range 4 {
 		c.write(2, 8)
 		old, reign := c.leader()

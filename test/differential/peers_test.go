@@ -24,7 +24,9 @@ func TestEngineAnswersAsRedis(t *testing.T) {
 }
 
 func TestThreeShardsAnswerAsRedis(t *testing.T) {
-	cluster := harness.StartCluster(t, harness.Options{Binary: *flotillaPath, Flags: []string{"--request-timeout", "60s"}})
+	options := harness.Steady(3)
+	options.Binary = *flotillaPath
+	cluster := harness.StartCluster(t, options)
 	compareInBothProtocols(t, true, func(t *testing.T, version resp.Version) Server {
 		return connect(t, cluster.Nodes[version-resp.V2].Addr, version)
 	})

@@ -1,10 +1,11 @@
 package harness
 
 import (
-	"io"
+	"errors"
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
 )
 
 // Ports come from below the range that kernels hand to outgoing connections,
@@ -41,19 +42,21 @@ func claimPorts(t T, first, n int) error {
 			return err
 		}
 		t.Cleanup(func() { _ = twin.Close() })
-		if err := release(net.Listen("tcp", Loopback(port))); err != nil {
-			return err
-		}
-		if err := release(net.ListenPacket("udp", Loopback(port))); err != nil {
+		if err := errors.Join(probe(syscall.SOCK_STREAM, port), probe(syscall.SOCK_DGRAM, port)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func release(socket io.Closer, err error) error {
+// probe binds a port and lets it go. It holds forks back, since the child of a
+// parallel test would keep the port until its exec.
+func probe(kind, port int) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	socket, err := syscall.Socket(syscall.AF_INET, kind, 0)
 	if err != nil {
 		return err
 	}
-	return socket.Close()
+	return errors.Join(syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}), syscall.Close(socket))
 }

@@ -57,5 +57,11 @@ func (r *Redis) Dial() *Conn {
 // WaitListening waits until the process accepts connections at addr.
 func (p *Process) WaitListening(addr string) {
 	p.t.Helper()
-	p.Await("to listen", func() error { return release(net.Dial("tcp", addr)) })
+	p.Await("to listen", func() error {
+		conn, err := net.Dial("tcp", addr)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
 }

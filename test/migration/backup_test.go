@@ -153,7 +153,7 @@ func TestStalledBackupHoldsUpNothing(t *testing.T) {
 
 func TestFailedBackupKeepsTheLastOne(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Options{Flags: []string{"--request-timeout", "1s"}})
+	cluster := harness.StartCluster(t, harness.Options{Flags: []string{"--request-timeout", "3s"}})
 	node, dir := cluster.Nodes[0], t.TempDir()
 	check(t, os.WriteFile(filepath.Join(dir, "flotilla-mine.rdb"), nil, 0o600))
 	for range 3 {

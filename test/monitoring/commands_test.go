@@ -52,7 +52,7 @@ type watched struct {
 
 func TestMonitoringCommandsCoverTheWholeCluster(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.Patient(3))
+	cluster := harness.StartCluster(t, harness.Steady(3))
 	keys := cluster.WaitSettled().Keys("key")
 	for _, test := range []struct {
 		name string

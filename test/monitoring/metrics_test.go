@@ -55,7 +55,7 @@ func readText(t *testing.T, path string) string {
 
 func TestMetricsCountEachThingOnceAndMatchTheAlertsAndDocs(t *testing.T) {
 	t.Parallel()
-	cluster := harness.NewCluster(t, harness.Patient(3))
+	cluster := harness.NewCluster(t, harness.Steady(3))
 	first := cluster.Nodes[0]
 	first.Start()
 	first.Await("to serve metrics before it has joined", func() error {

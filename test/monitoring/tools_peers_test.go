@@ -38,7 +38,7 @@ func expectParts(t *testing.T, text string, parts ...string) {
 
 func TestMonitoringToolsReadTheCluster(t *testing.T) {
 	t.Parallel()
-	node := harness.StartCluster(t, harness.Patient(3, "--maxmemory-policy", "allkeys-lfu")).Nodes[0]
+	node := harness.StartCluster(t, harness.Steady(3, "--maxmemory-policy", "allkeys-lfu")).Nodes[0]
 	_, port, _ := net.SplitHostPort(node.Addr)
 	redis, err := harness.FindRedis()
 	check(t, err)

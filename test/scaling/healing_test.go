@@ -125,7 +125,12 @@ func TestRecoverGoesOnWithTheSurvivors(t *testing.T) {
 	c := harness.StartCluster(t, options(5))
 	fill(t, c.Nodes[0])
 	c.Nodes[0].Dial().Expect("1", "ID.NEXT", "orders")
-	before := settle(t, c)
+	settle(t, c)
+	before := awaitStatus(t, c.Nodes[0], "every replica to have every write", func(s status.Cluster) bool {
+		return s.Settled && !slices.ContainsFunc(s.Shards, func(shard status.Shard) bool {
+			return slices.ContainsFunc(shard.Replicas, func(r status.Copy) bool { return r.Lag > 0 })
+		})
+	})
 
 	// Two survive that between them have a replica of every shard.
 	var survivors, lost []*harness.Node
