@@ -30,15 +30,14 @@ type pausing struct {
 	All, Lift bool
 }
 
-func (p *pause) holds(commands []fsm.Command) bool {
-	return p.over.Err() == nil &&
-		(p.all || !program.ReadOnly(commands) || slices.ContainsFunc(commands, func(c fsm.Command) bool { return program.IsPublish(&c) }))
+func (p *pause) holds(commands []fsm.Command, environment *program.Environment) bool {
+	return p.over.Err() == nil && (p.all || slices.ContainsFunc(commands, func(c fsm.Command) bool { return environment.MayWrite(&c) }))
 }
 
 // awaitPause reports false if the client has gone.
 func (c *conn) awaitPause(commands []fsm.Command) bool {
 	defer c.countAs(stats.BlockedClients, false)
-	for p := c.server.pause.Load(); p != nil && p.holds(commands); p = c.server.pause.Load() {
+	for p := c.server.pause.Load(); p != nil && p.holds(commands, &c.data.Environment); p = c.server.pause.Load() {
 		c.running.Store(false)
 		c.countAs(stats.BlockedClients, true)
 		if c.out.Release(&c.replies) != nil {

@@ -63,13 +63,22 @@ func (in *Interpreter) runScript(c *fsm.Command, db int) error {
 	return in.runner.Run(call.script, call.keys, call.args, host, out)
 }
 
+// MayWrite reports whether c can change anything. Unlike ReadOnly, it goes by a script's own flags too.
+func (e *Environment) MayWrite(c *fsm.Command) bool {
+	if !IsScript(c) || c.Spec.Is(command.ReadOnly) {
+		return c.Spec.Is(command.Write) || IsPublish(c)
+	}
+	call, err := e.resolve(c)
+	return err != nil || !call.readOnly
+}
+
 // resolve makes Redis's checks, in its order.
-func (in *Interpreter) resolve(c *fsm.Command) (call invocation, err error) {
+func (e *Environment) resolve(c *fsm.Command) (call invocation, err error) {
 	const digestLength = 40
 	errCount := command.Error("ERR value is not an integer or out of range")
 	switch {
 	case isFunctionCall(c):
-		if call.function = in.Catalog.View().Libraries.Function(c.Args[1]); call.function == nil {
+		if call.function = e.Catalog.View().Libraries.Function(c.Args[1]); call.function == nil {
 			return call, script.ErrFunctionNotFound
 		}
 		errCount = "ERR Bad number of keys provided"
@@ -90,8 +99,8 @@ func (in *Interpreter) resolve(c *fsm.Command) (call invocation, err error) {
 		return call, call.judge(c, call.function.Flags, true)
 	}
 	if HasSource(c) {
-		call.script, err = in.Catalog.Compile(c.Args[1])
-	} else if call.script = in.Catalog.Script(c.Args[1]); call.script == nil {
+		call.script, err = e.Catalog.Compile(c.Args[1])
+	} else if call.script = e.Catalog.Script(c.Args[1]); call.script == nil {
 		err = errNoScript
 	}
 	if err != nil {

@@ -252,6 +252,7 @@ func testPause(t *testing.T, w watched) {
 	awaitInfo(t, w.c, map[string]string{"blocked_clients": "2"})
 	check(t, leaver.Close())
 	w.c.Expect("(nil)", "GET", "count")
+	w.c.Expect("(nil)", "EVAL", "#!lua flags=no-writes\nreturn redis.call('GET', KEYS[1])", "1", "count")
 	w.c.Expect("OK", "CLIENT", "UNPAUSE")
 	w.b.ExpectNext("1")
 	awaitInfo(t, w.c, map[string]string{"blocked_clients": "0", "connected_clients": "3"})
