@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/flotilla-cache/flotilla/cluster/acl"
 	"github.com/flotilla-cache/flotilla/cluster/meta"
 	"github.com/flotilla-cache/flotilla/cluster/script"
@@ -40,8 +42,9 @@ type Catalog struct {
 	mu       sync.Mutex // orders the building of views
 	view     atomic.Pointer[View]
 	compiled compiledScripts
-	// forgetful is set for a while once Remember has failed.
-	forgetful atomic.Bool
+	// remembering joins the first EVALs of a script, and forgetful says that the last one was not stored.
+	remembering singleflight.Group
+	forgetful   atomic.Bool
 }
 
 // View is the catalog at one moment. It never changes.

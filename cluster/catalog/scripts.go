@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"slices"
 	"sync"
@@ -14,8 +15,8 @@ import (
 const (
 	// MaxEvaluated is how many scripts of EVAL stay known by their digest.
 	MaxEvaluated = 500
-	// rememberPause keeps a metadata group that takes no writes from delaying every EVAL.
-	rememberPause = 10 * time.Second
+	// forgetfulTimeout keeps a metadata group that takes no writes from holding every EVAL for long.
+	forgetfulTimeout = 250 * time.Millisecond
 	// compiledBytes bounds the sources whose compiled form is kept, each counted
 	// as at least leastCompiledBytes.
 	compiledBytes      = 16 << 20
@@ -119,20 +120,27 @@ func (c *Catalog) Remember(source []byte) {
 	if err != nil {
 		return
 	}
-	view := c.View()
-	_, known := view.source(s.SHA1)
-	if _, led := c.meta.Group().Leader(); known || !led || c.forgetful.Load() {
-		return
+	_, known := c.View().source(s.SHA1)
+	if _, led := c.meta.Group().Leader(); led && !known {
+		<-c.remembering.DoChan(s.SHA1, func() (any, error) { return nil, c.remember(s) })
 	}
-	table := view.state.Table(evaluatedTable)
-	changes := []meta.Change{meta.Put(evaluatedTable, s.SHA1, append(binary.BigEndian.AppendUint64(nil, table.Version()), source...))}
+}
+
+func (c *Catalog) remember(s *script.Script) error {
+	table := c.View().state.Table(evaluatedTable)
+	changes := []meta.Change{meta.Put(evaluatedTable, s.SHA1, append(binary.BigEndian.AppendUint64(nil, table.Version()), s.Source...))}
 	for _, digest := range oldest(table, table.Len()+1-MaxEvaluated) {
 		changes = append(changes, meta.Delete(evaluatedTable, digest))
 	}
-	if c.Update(changes...) != nil {
-		c.forgetful.Store(true)
-		time.AfterFunc(rememberPause, func() { c.forgetful.Store(false) })
+	timeout := c.timeout
+	if c.forgetful.Load() {
+		timeout = min(timeout, forgetfulTimeout)
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	err := c.meta.Update(ctx, changes...)
+	c.forgetful.Store(err != nil)
+	return err
 }
 
 // oldest returns the n oldest digests. It is more than one after racing updates.

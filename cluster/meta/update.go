@@ -45,7 +45,7 @@ var (
 
 // Update applies changes to tables, in order, atomically and once. It retries
 // until ctx ends. When it returns nil or ErrConflict, State includes the outcome
-// here, and on every connected member that could apply it within half a second.
+// here, and on every connected member that could apply it within spreadTimeout.
 func (c *Cluster) Update(ctx context.Context, changes ...Change) error {
 	size := 0
 	for _, change := range changes {
