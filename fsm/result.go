@@ -15,7 +15,8 @@ type Stop uint8
 const (
 	// Done means that every command ran.
 	Done Stop = iota
-	// Full means that the replies or writes so far are as much as one round carries.
+	// Full means that the replies or writes so far are as much as one round carries, or
+	// have outdated its verdict on memory.
 	Full
 	// Moved means that the shard does not own a slot of the next command.
 	Moved

@@ -164,10 +164,10 @@ func (e *evaluator) runProgram(from peer.NodeID, p *protocol.Program) fsm.Stop {
 	if p.Polite && e.s.waiters.areTaking(p) {
 		return fsm.Yielded
 	}
-	effects := len(e.unit.effects)
+	growth := e.round.Growth()
 	for n, left := 0, p.Commands; len(e.outcome.Refusal) == 0 && (len(left) > 0 || n == 0 && p.Atomic); n++ {
-		// The program's own writes may have freed the memory that it would be refused.
-		if (n > 0 || len(e.encoded) > 0) && e.full() || e.s.memory.verdict.Full && len(e.unit.effects) > effects {
+		// A refusal is out of date once the program itself has freed memory.
+		if (n > 0 || len(e.encoded) > 0) && e.full() || e.s.memory.verdict.Full && e.round.Growth() < growth {
 			return fsm.Full
 		}
 		unit := program.Unit(p, n, left)

@@ -231,7 +231,7 @@ func (o *Overlay) put(at address, e Entry, _ use) bool {
 	return !old.Exists()
 }
 
-// Growth returns about how many bytes the changes would add. It leaves out what flushes free.
+// Growth returns about how many bytes the changes would add. A flush counts as freeing one.
 func (o *Overlay) Growth() int { return o.growth }
 
 func weightOf(at address, e *Entry) int {
@@ -302,6 +302,9 @@ func (o *Overlay) count(db int) (n int) {
 	return n
 }
 
-func (o *Overlay) flush(db int) { o.layers[db].flushed, o.layers[db].keys = true, nil }
+func (o *Overlay) flush(db int) {
+	o.layers[db].flushed, o.layers[db].keys = true, nil
+	o.growth--
+}
 
 func (o *Overlay) swap(a, b int) { o.layers[a], o.layers[b] = o.layers[b], o.layers[a] }

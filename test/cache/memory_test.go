@@ -148,6 +148,16 @@ func TestPipelinedTransactionsAndScriptsAreJudgedOneByOne(t *testing.T) {
 	for _, want := range []string{"OK", "QUEUED", "[3]", "OK", "QUEUED", "[OK]"} {
 		conn.ExpectNext(want)
 	}
+
+	for i := range 3 {
+		conn.Expect("1", "COPY", "large", strconv.Itoa(i))
+	}
+	conn.ExpectError("OOM", "SET", "small", "w")
+	conn.Send("EVAL", "return redis.call('DEL', KEYS[1], KEYS[2])", "2", "0", "1")
+	conn.Send("EVAL", "return redis.call('SET', KEYS[1], 'w')", "1", "small")
+	check(t, conn.Flush())
+	conn.ExpectNext("2")
+	conn.ExpectNext("OK")
 }
 
 func TestEveryPolicyFitsTheSmallestNode(t *testing.T) {
