@@ -1,7 +1,7 @@
 package scaling
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,7 +14,8 @@ import (
 
 func TestFromOneNodeToThreeToSixAndBack(t *testing.T) {
 	t.Parallel()
-	c := harness.StartCluster(t, options(1))
+	// A removal is rightly refused while a busy machine has a link down.
+	c := harness.StartCluster(t, options(1, "--election-timeout", cmp.Or(*electionTimeout, "2s")))
 	fill(t, c.Nodes[0])
 	load := startLoad(t, c.Nodes[0], true)
 	began := time.Now()
@@ -34,28 +35,14 @@ func TestFromOneNodeToThreeToSixAndBack(t *testing.T) {
 
 	// All at once, and each through the node that goes.
 	leavers := []*harness.Node{c.Nodes[1], c.Nodes[3], c.Nodes[5]}
-	remove := func(via, node *harness.Node) *harness.Process {
-		return harness.Start(t, "remove", harness.Command(harness.Binary(t), removal(via, node)...))
-	}
-	// A busy machine can take a link down for a moment, and a removal is then rightly refused.
-	verdict := func(p *harness.Process, via, node *harness.Node) (code int, output string) {
-		harness.Eventually(t, "a verdict with every link up", func() error {
-			if code, output = p.Wait(), p.Log(); code != 0 && (strings.Contains(output, "bring back") || strings.Contains(output, "has no majority")) {
-				p = remove(via, node)
-				return errors.New(output)
-			}
-			return nil
-		})
-		return code, output
-	}
 	var removals []*harness.Process
 	for _, node := range leavers {
-		removals = append(removals, remove(node, node))
+		removals = append(removals, harness.Start(t, "remove", harness.Command(harness.Binary(t), removal(node, node)...)))
 		c.Nodes = c.Others(node)
 	}
 	for i, node := range leavers {
-		if code, output := verdict(removals[i], node, node); code != 0 || !strings.Contains(output, "Removed "+node.Name) || node.Wait() != 0 {
-			t.Fatalf("removing %s: %s", node.Name, output)
+		if code := removals[i].Wait(); code != 0 || !strings.Contains(removals[i].Log(), "Removed "+node.Name) || node.Wait() != 0 {
+			t.Fatalf("removing %s: %s", node.Name, removals[i].Log())
 		}
 	}
 	expectSettled()
@@ -63,9 +50,7 @@ func TestFromOneNodeToThreeToSixAndBack(t *testing.T) {
 	other.finish()
 	expectFilled(t, c.Nodes[1])
 
-	if code, output := verdict(remove(c.Nodes[0], c.Nodes[1]), c.Nodes[0], c.Nodes[1]); code != 1 || !strings.Contains(output, "too few nodes") {
-		t.Fatalf("removing one of three nodes exited with %d: %s", code, output)
-	}
+	flotilla(t, removal(c.Nodes[0], c.Nodes[1]), 1, "too few nodes")
 	flotilla(t, removal(c.Nodes[0], leavers[0]), 1, "no member is named", "n1, n3, n5")
 	flotilla(t, leavers[0].CommandLine()[1:], 1, "was removed")
 }

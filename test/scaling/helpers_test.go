@@ -1,6 +1,7 @@
 package scaling
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -15,13 +16,13 @@ import (
 
 var (
 	requestTimeout  = flag.String("request-timeout", "60s", "the nodes' flag; the default is one that a busy machine cannot reach")
-	electionTimeout = flag.String("election-timeout", "300ms", "the nodes' flag")
+	electionTimeout = flag.String("election-timeout", "", "the nodes' flag, for every test")
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
 func options(nodes int, flags ...string) harness.Options {
-	return harness.Options{Nodes: nodes, Flags: append([]string{"--request-timeout", *requestTimeout, "--election-timeout", *electionTimeout}, flags...)}
+	return harness.Options{Nodes: nodes, Flags: append([]string{"--request-timeout", *requestTimeout, "--election-timeout", cmp.Or(*electionTimeout, "300ms")}, flags...)}
 }
 
 func check(t *testing.T, err error) {
