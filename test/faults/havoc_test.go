@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -253,8 +254,15 @@ func (r *round) stepClock() func() {
 func breakDisk(disk fault.Disk) func(*round) func() {
 	return func(r *round) func() {
 		node := r.victim(fmt.Sprintf("give a %s disk to", disk))
+		starting := !strings.Contains(node.Log(), "serving clients")
 		r.setDisk(disk, node)
-		return func() { r.setDisk(fault.Healthy, node) }
+		return func() {
+			// A node that cannot open its files exits, and a supervisor would start it again.
+			if r.setDisk(fault.Healthy, node); starting {
+				node.Kill()
+				r.start(node)
+			}
+		}
 	}
 }
 
