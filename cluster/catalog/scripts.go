@@ -15,7 +15,9 @@ import (
 const (
 	// MaxEvaluated is how many scripts of EVAL stay known by their digest.
 	MaxEvaluated = 500
-	// forgetfulTimeout keeps a metadata group that takes no writes from holding every EVAL for long.
+	// The first EVAL of a script waits rememberTimeout for the metadata group, or
+	// forgetfulTimeout while that group takes no writes.
+	rememberTimeout  = 2 * time.Second
 	forgetfulTimeout = 250 * time.Millisecond
 	// compiledBytes bounds the sources whose compiled form is kept, each counted
 	// as at least leastCompiledBytes.
@@ -132,9 +134,9 @@ func (c *Catalog) remember(s *script.Script) error {
 	for _, digest := range oldest(table, table.Len()+1-MaxEvaluated) {
 		changes = append(changes, meta.Delete(evaluatedTable, digest))
 	}
-	timeout := c.timeout
+	timeout := rememberTimeout
 	if c.forgetful.Load() {
-		timeout = min(timeout, forgetfulTimeout)
+		timeout = forgetfulTimeout
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
