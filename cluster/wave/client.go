@@ -89,7 +89,7 @@ func (c *Client) Run(commands []fsm.Command) {
 		var n int
 		switch first := &commands[0]; {
 		case len(c.down) > 0 && c.held(first, m):
-			c.Connection.Reply(first, c.failureReply(fsm.Unavailable, first, c.down[0]))
+			c.Connection.Reply(first, c.failureReply(fsm.Unavailable, commands[:1], c.down[0]))
 			n = 1
 		default:
 			if n = c.runSideBySide(commands, m); n == 0 {
@@ -143,14 +143,14 @@ func (c *Client) Resume(pipelineEnded bool) {
 	c.down = slices.DeleteFunc(c.down, func(shard slots.Shard) bool { return pipelineEnded || c.Router.To(shard).HasLeader() })
 }
 
-// failureReply returns the reply to a command that a shard did not answer. A read
+// failureReply returns the reply to a unit that a shard did not answer. A read
 // is never in doubt, as it has nothing to apply.
-func (c *Client) failureReply(stop fsm.Stop, failed *fsm.Command, shard slots.Shard) []byte {
+func (c *Client) failureReply(stop fsm.Stop, unit []fsm.Command, shard slots.Shard) []byte {
 	if !slices.Contains(c.down, shard) {
 		c.down = append(c.down, shard)
 	}
 	c.failure.Rewind(0)
-	if stop == fsm.Uncertain && (failed == nil || !program.ReadOnly([]fsm.Command{*failed})) {
+	if stop == fsm.Uncertain && !program.ReadOnly(unit) {
 		c.failure.Error(fmt.Sprintf("UNCERTAIN shard %d did not answer within %v: the command may or may not have been applied", shard, c.Router.Timeout()))
 	} else {
 		c.failure.Error(fmt.Sprintf("UNAVAILABLE shard %d made no progress for %v: the command was not applied", shard, c.Router.Timeout()))

@@ -191,7 +191,7 @@ func (c *Client) giveReply(r *run) {
 	var deadline time.Time
 	for r.next == out.Len() {
 		if out.Stop == fsm.Unavailable || out.Stop == fsm.Uncertain {
-			c.Connection.Reply(first, c.failureReply(out.Stop, first, r.shard))
+			c.Connection.Reply(first, c.failureReply(out.Stop, r.commands[:1], r.shard))
 			r.commands = r.commands[1:]
 			return
 		}
@@ -283,7 +283,7 @@ func (c *Client) runAcross(commands []fsm.Command, m *slots.Map) int {
 		if out.Stop == fsm.Done {
 			c.Connection.Reply(&commands[i], out.Reply(i))
 		} else {
-			c.Connection.Reply(&commands[i], c.failureReply(out.Stop, &commands[i], failed))
+			c.Connection.Reply(&commands[i], c.failureReply(out.Stop, commands[i:i+1], failed))
 		}
 	}
 	return n

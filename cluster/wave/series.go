@@ -63,7 +63,7 @@ func (c *Client) execTogether(s *Series, tell func([]fsm.Command, Ending)) bool 
 	if out.Stop == fsm.Unavailable || out.Stop == fsm.Uncertain {
 		for range leading.lengths {
 			failed := s.take()
-			tell(failed, Ending{Refusal: c.unitFailure(out.Stop, failed, shard)})
+			tell(failed, Ending{Refusal: c.failureReply(out.Stop, failed, shard)})
 		}
 		return true
 	}

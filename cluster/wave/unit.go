@@ -1,7 +1,6 @@
 package wave
 
 import (
-	"github.com/flotilla-cache/flotilla/cluster/program"
 	"github.com/flotilla-cache/flotilla/cluster/protocol"
 	"github.com/flotilla-cache/flotilla/cluster/spread"
 	"github.com/flotilla-cache/flotilla/fsm"
@@ -55,18 +54,10 @@ func (c *Client) runUnit(p *protocol.Program) *protocol.Outcome {
 		shard = c.Coordinator.Run(p, c.Connection.Serve, out)
 	}
 	if out.Stop == fsm.Unavailable || out.Stop == fsm.Uncertain {
-		out.Refusal = c.unitFailure(out.Stop, p.Commands, shard)
+		out.Refusal = c.failureReply(out.Stop, p.Commands, shard)
 	}
 	c.settle(out)
 	return out
-}
-
-// unitFailure is failureReply for a whole unit.
-func (c *Client) unitFailure(stop fsm.Stop, unit []fsm.Command, shard slots.Shard) []byte {
-	if program.ReadOnly(unit) {
-		stop = fsm.Unavailable
-	}
-	return c.failureReply(stop, nil, shard)
 }
 
 // homeOf returns the one shard that has every key that a unit names.
